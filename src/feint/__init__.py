@@ -1,0 +1,39 @@
+"""Contextual bandits that have learned how to explore."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from feint import explorers as explorers
+    from feint import models as models
+    from feint.api import Bandit as Bandit
+    from feint.api import load as load
+    from feint.bandit import Decision as Decision
+
+# Each name loads on first use, so `feint --help` never waits for numba, nor a bandit for Polars.
+_HOMES = {
+    "Bandit": "api",
+    "load": "api",
+    "Decision": "bandit",
+    "simulate": "simulation",
+    "compare": "simulation",
+    "read_log": "formats",
+    "read_table": "formats",
+    "evaluate": "offline",
+}
+_PACKAGES = ("explorers", "models")
+
+__all__ = [*_HOMES, *_PACKAGES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"feint.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'feint' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"feint.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

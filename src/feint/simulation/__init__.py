@@ -1,0 +1,1 @@
+"""Play tasks and compare explorers."""
