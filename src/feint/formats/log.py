@@ -1,0 +1,235 @@
+"""Logged decisions: only the chosen action's reward is known."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feint.formats.table import Action, Contexts, Floats, Integers, sorted_actions, take_contexts
+
+EVENTS_PER_BATCH = 1024
+
+
+def place(source: str, unit: str, number: int) -> str:
+    """Where a message points, such as `clicks.csv line 41`."""
+    return f"{source} {unit} {number}"
+
+
+class Offer(NamedTuple):
+    """The actions that could have been chosen, and their features in the same order."""
+
+    actions: Sequence[Action]
+    features: Sequence[Mapping[str, Any]] | None = None
+
+
+class Event(NamedTuple):
+    """One logged decision, for sources that come row by row. `Batch` explains the fields."""
+
+    context: Any
+    action: Action
+    reward: float
+    probability: float | None = None
+    offer: Offer | None = None
+    distribution: Sequence[float] | None = None
+    weight: float = 1.0
+    slot: int | None = None
+    randomised: bool = True
+    id: str | None = None
+    time: float | None = None
+    line: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Consecutive decisions, column by column. Building one checks it.
+
+    Row `i` chose `actions[chosen[i]]`. Every other field has an entry for each row, or is None
+    when the source does not say.
+    """
+
+    contexts: Contexts
+    actions: Sequence[Action]
+    chosen: Integers
+    rewards: Floats
+    probabilities: Floats | None = None
+    offers: Offer | list[Offer] | None = None  # a lone Offer is shared by all the rows
+    distributions: list[Sequence[float] | None] | None = None  # the logger's, in the offer's order
+    weights: Floats | None = None  # how many decisions a row stands for in a thinned log
+    slots: Integers | None = None  # from 0; a row outside any ranking has 0
+    randomised: NDArray[np.bool_] | None = None  # False: not drawn with the logged probability
+    ids: list[str | None] | None = None
+    times: Floats | None = None  # seconds since 1970; NaN where unknown
+    source: str = "the log"
+    unit: str = "row"
+    lines: Integers | None = None
+
+    def __len__(self) -> int:
+        return len(self.chosen)
+
+    def __post_init__(self) -> None:
+        self._refuse(
+            ~np.isfinite(self.rewards),
+            lambda row: (
+                f"the reward is {self.rewards[row]}, which cannot be learned or averaged. "
+                "Log a finite number."
+            ),
+        )
+        if (chances := self.probabilities) is not None:
+            self._refuse(
+                np.isnan(chances),
+                lambda row: (
+                    "the probability is missing, though other rows have one. Fill it in, or "
+                    "read the log without probabilities (probability=None)."
+                ),
+            )
+            self._refuse(
+                (chances <= 0) | (chances > 1),
+                lambda row: (
+                    f"the probability is {chances[row]:.10g}, outside (0, 1], so the row cannot "
+                    "be reweighted. Log the probability that the action was drawn with."
+                ),
+            )
+        if self.offers is not None:
+            self._refuse(self.positions < 0, self._not_offered)
+
+    def where(self, row: int) -> str:
+        """The file and line of a row, to start a message with."""
+        return place(self.source, self.unit, row + 1 if self.lines is None else self.lines[row])
+
+    def action(self, row: int) -> Action:
+        return self.actions[int(self.chosen[row])]
+
+    def offer(self, row: int) -> Offer | None:
+        return self.offers[row] if isinstance(self.offers, list) else self.offers
+
+    @cached_property
+    def positions(self) -> Integers:
+        """Each chosen action's index in its row's offer, or in `actions` if there is no offer."""
+        if self.offers is None:
+            return self.chosen
+        if isinstance(self.offers, Offer):
+            index = {action: position for position, action in enumerate(self.offers.actions)}
+            return np.array([index.get(action, -1) for action in self.actions], int)[self.chosen]
+        taken = (self.actions[index] for index in self.chosen.tolist())
+        return np.array(
+            [
+                offer.actions.index(action) if action in offer.actions else -1
+                for offer, action in zip(self.offers, taken, strict=True)
+            ],
+            int,
+        )
+
+    def take(self, rows: Integers) -> Self:
+        """The given rows, in the given order."""
+        taken: dict[str, Any] = {"contexts": take_contexts(self.contexts, rows), "lines": rows + 1}
+        for field in fields(self)[2:]:
+            column = getattr(self, field.name)
+            if isinstance(column, np.ndarray):
+                taken[field.name] = column[rows]
+            elif isinstance(column, list):
+                taken[field.name] = [column[row] for row in rows.tolist()]
+        return replace(self, **taken)
+
+    @classmethod
+    def of(cls, events: Sequence[Event], source: str = "the log", unit: str = "row") -> Self:
+        """Turn rows into columns. Either every event has an offer, or none has."""
+        column = dict(zip(Event._fields, map(list, zip(*events, strict=True)), strict=True))
+
+        def stated(name: str, dtype: type | None = None) -> Any:
+            values = column[name]
+            if values.count(Event._field_defaults[name]) == len(values):
+                return None
+            return values if dtype is None else np.array(values, dtype)
+
+        index: dict[Action, int] = {}
+        chosen = np.array([index.setdefault(action, len(index)) for action in column["action"]])
+        offers, slots = stated("offer"), stated("slot")
+        return cls(
+            contexts=column["context"],
+            actions=list(index),
+            chosen=chosen,
+            rewards=np.array(column["reward"], float),
+            probabilities=stated("probability", float),
+            offers=offers[0] if offers and offers.count(offers[0]) == len(offers) else offers,
+            distributions=stated("distribution"),
+            weights=stated("weight", float),
+            slots=slots and np.array([slot or 0 for slot in slots]),
+            randomised=stated("randomised", bool),
+            ids=stated("id"),
+            times=stated("time", float),
+            source=source,
+            unit=unit,
+            lines=stated("line", int),
+        )
+
+    def _refuse(self, wrong: NDArray[np.bool_], problem: Callable[[int], str]) -> None:
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise ValueError(f"{self.where(row)}: {problem(row)}")
+
+    def _not_offered(self, row: int) -> str:
+        offer = self.offer(row)
+        assert offer is not None
+        return not_offered(self.action(row), offer.actions)
+
+
+def not_offered(action: Action, offered: Sequence[Action]) -> str:
+    """Why a logged action is not among the offered ones, and what to do."""
+    for other in offered:
+        if str(other) == str(action):
+            return (
+                f"the action is {action!r} but the offered one is {other!r}: a number and a "
+                "text are different actions. Give both the same type."
+            )
+    shown = ", ".join(map(repr, offered[:10])) + (", ..." if len(offered) > 10 else "")
+    return (
+        f"the action {action!r} was not offered ({shown}). "
+        "Correct the row, or add the action to the offered ones."
+    )
+
+
+class Log:
+    """A stream of batches that can be read any number of times.
+
+    `batches` is a sequence of them, or a function that starts a new pass.
+    """
+
+    def __init__(
+        self, batches: Callable[[], Iterable[Batch]] | Sequence[Batch], name: str = "the log"
+    ) -> None:
+        self._batches = batches
+        self.name = name
+
+    @classmethod
+    def of(
+        cls, events: Callable[[], Iterable[Event]], name: str = "the log", unit: str = "row"
+    ) -> Self:
+        """A log from a function that starts a new pass over single events."""
+
+        def batches() -> Iterator[Batch]:
+            stream = iter(events())
+            while some := list(islice(stream, EVENTS_PER_BATCH)):
+                yield Batch.of(some, name, unit)
+
+        return cls(batches, name)
+
+    def __iter__(self) -> Iterator[Batch]:
+        batches = self._batches() if callable(self._batches) else self._batches
+        return (batch for batch in batches if len(batch))
+
+    def __repr__(self) -> str:
+        return f"Log({self.name!r})"
+
+    @cached_property
+    def actions(self) -> list[Action]:
+        """Every action that was chosen or offered, sorted. The first use takes a pass."""
+        found: set[Action] = set()
+        for batch in self:
+            found.update(batch.actions)
+            for offer in [batch.offers] if isinstance(batch.offers, Offer) else batch.offers or []:
+                found.update(offer.actions)
+        return sorted_actions(found)
