@@ -1,0 +1,8 @@
+"""The bandit: validation, sampling and saving around an explorer."""
+
+from feint.bandit.decision import Decision
+from feint.bandit.learner import Learner
+from feint.bandit.offer import Action, Actions, Offer, read_offer
+from feint.bandit.stream import Stream
+
+__all__ = ["Action", "Actions", "Decision", "Learner", "Offer", "Stream", "read_offer"]

@@ -1,0 +1,157 @@
+"""`Decision`: the action drawn, with its own copy of all that learning from it needs."""
+
+import copy
+import itertools
+import math
+import os
+import struct
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from feint.bandit.offer import Action, Offer, read_offer
+from feint.features import Reader, Row, context_of, refuse_infinite
+from feint.features.keys import ROOT, category_code, child_key
+
+_SLOT_KEY = struct.pack("q", child_key(ROOT, "\0slot") + 1)
+_READER = Reader()
+
+
+class Serials:
+    """An id is a random prefix, drawn again in each process, and a count."""
+
+    prefix = os.urandom(10).hex() + "-"
+    next = itertools.count().__next__
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        after_in_child=lambda: setattr(Serials, "prefix", os.urandom(10).hex() + "-")
+    )
+
+
+def in_slot(row: Row, slot: int | None) -> Row:
+    """A context in a ranking's slot. The first slot is the same as a plain decision."""
+    if not slot:
+        return row
+    code = struct.pack("d", category_code(str(slot)))
+    return row[0] + _SLOT_KEY, row[1] + code, context_of(row)
+
+
+_Chance = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class _Record(msgspec.Struct):
+    id: str
+    time: float
+    context: dict[str, Any] | list[Any]
+    action: Action
+    probability: Annotated[float, msgspec.Meta(gt=0, le=1)]
+    actions: list[Action]
+    probabilities: list[_Chance]
+    action_features: list[Any] | None = None
+    slot: Annotated[int, msgspec.Meta(ge=0)] | None = None
+
+
+def _builtin(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else float(value)
+
+
+_ENCODER = msgspec.json.Encoder(enc_hook=_builtin, decimal_format="number")
+_DECODER = msgspec.json.Decoder(_Record)
+
+
+class Decision(msgspec.Struct, frozen=True, eq=False, gc=False):
+    """What `decide` returns, and `learn` takes back. `time` is in seconds since the epoch."""
+
+    action: Action
+    time: float
+    slot: int | None
+    row: Row
+    offer: Offer
+    position: int
+    chances: bytes  # float64, by position.
+    id_prefix: str
+    id_serial: int | str
+
+    @property
+    def id(self) -> str:
+        return f"{self.id_prefix}{self.id_serial}"
+
+    @property
+    def probability(self) -> float:
+        """The chance that this action had of being drawn."""
+        chance: float = struct.unpack_from("d", self.chances, 8 * self.position)[0]
+        return chance
+
+    @property
+    def probabilities(self) -> dict[Action, float]:
+        """The chance of each offered action."""
+        return self.offer.by_action(memoryview(self.chances).cast("d").tolist())  # type: ignore[arg-type]
+
+    @property
+    def context(self) -> Any:
+        return copy.deepcopy(context_of(self.row))
+
+    def __repr__(self) -> str:
+        slot = "" if self.slot is None else f", slot={self.slot}"
+        return f"Decision(action={self.action!r}, probability={self.probability:.4g}{slot})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Decision) and self.id == other.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def to_json(self) -> str:
+        """One line of JSON. With a `reward` field added, a file of such lines is a log."""
+        given = self.offer.as_given()
+        record = _Record(
+            self.id,
+            self.time,
+            context_of(self.row),
+            self.action,
+            self.probability,
+            list(given),
+            list(self.probabilities.values()),
+            list(given.values()) if isinstance(given, dict) else None,
+            self.slot,
+        )
+        return _ENCODER.encode(record).decode()
+
+    @classmethod
+    def from_json(cls, line: str | bytes) -> "Decision":
+        try:
+            record = _DECODER.decode(line)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise ValueError(f"This is not what Decision.to_json() writes: {error}.") from None
+        offer, features = read_offer(record.actions), record.action_features
+        if any(
+            len(c) != len(offer.actions) for c in (record.probabilities, features or offer.actions)
+        ):
+            raise ValueError(
+                "A decision needs one probability, and one set of features, an action."
+            )
+        if features:
+            offer = read_offer(dict(zip(record.actions, features, strict=True)))
+        chances = dict(zip(record.actions, record.probabilities, strict=True))
+        if not math.isclose(chances.get(record.action, -1.0), record.probability):
+            raise ValueError(
+                f"The decision's action {record.action!r} is not among its actions with "
+                f"probability {record.probability}. Keep the line as to_json() wrote it."
+            )
+        row = _READER.read(record.context)
+        if np.isinf(np.frombuffer(row[1])).any():
+            refuse_infinite(record.context)
+        return cls(
+            record.action,
+            record.time,
+            record.slot,
+            in_slot(row, record.slot),
+            offer,
+            offer.positions[record.action],
+            struct.pack(f"{len(chances)}d", *map(chances.get, offer.actions)),
+            "",
+            record.id,
+        )

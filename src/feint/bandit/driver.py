@@ -1,0 +1,118 @@
+"""Drive an engine from Python: bind its kernels, and do what they hand back."""
+
+import weakref
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
+
+from feint.bandit.decision import Decision
+from feint.bandit.engine import CHORES, DONE, DRAW, INFINITE, NOT_READY, Engine
+from feint.bandit.offer import Offer
+from feint.bandit.stream import Stream
+from feint.compiled.kernels import bind
+from feint.features import Row, context_of, refuse_infinite
+
+Progress = Callable[[int, int | None], None]
+_ROUNDS_BETWEEN_REPORTS = 10_000
+
+
+def _bind(reference: Callable[[], Any], name: str, *arguments: Any) -> int:
+    bound = bind(getattr(reference().engine, name), *arguments)
+    setattr(reference(), f"{name}_kernel", bound)
+    return bound(*arguments)  # type: ignore[no-any-return]
+
+
+class Driver:
+    """Holds no lock and checks no input: `Learner` does both."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.plain = engine.compiled_type is None
+        self.chances = memoryview(engine.turn.probabilities)
+        # Each is compiled on its first call, and then called directly.
+        self.decide_kernel: Callable[..., int] = partial(_bind, weakref.ref(self), "decide")
+        self.learn_kernel: Callable[..., int] = partial(_bind, weakref.ref(self), "learn")
+
+    def show(self, row: Row, offer: Offer) -> None:
+        """Give a plain Python explorer the round in raw form."""
+        self.engine.turn.context, self.engine.turn.actions = context_of(row), offer.actions
+
+    def decide(self, row: Row, offer: Offer, mode: int) -> int:
+        if self.plain:
+            self.show(row, offer)
+        position = self.decide_kernel(row[0], row[1], offer.keys, mode)
+        if position < 0:
+            self.refuse(position, row)
+        return position
+
+    def refuse(self, status: int, row: Row) -> NoReturn:
+        if status == INFINITE:
+            refuse_infinite(context_of(row))
+        turn = self.engine.turn
+        raise ValueError(
+            f"{type(self.engine.explorer).__name__} gave the probabilities "
+            f"{turn.probabilities[: turn.offered]}, but they must be 0 or more and sum to 1."
+        )
+
+    def learn(self, decision: Decision, reward: float, latest: bool) -> None:
+        row, offer = decision.row, decision.offer
+        if self.plain:
+            self.show(row, offer)
+        while status := self.learn_kernel(
+            row[0], row[1], offer.keys, decision.position, decision.chances, reward, latest
+        ):
+            if status == CHORES:
+                self.engine.do_chores(lambda: context_of(row), offer)
+                return
+            self.engine.prepare()
+
+    def run(self, stream: Stream, progress: Progress | None = None) -> None:
+        """Play a task, or learn a log, to its end."""
+        engine, total = self.engine, len(stream)
+        if self.plain:
+            return self._run_round_by_round(stream, progress)
+        run = partial(bind(engine.run, stream, total), stream)
+        while (done := stream.learned) < total:
+            stop = min(total, done - done % _ROUNDS_BETWEEN_REPORTS + _ROUNDS_BETWEEN_REPORTS)
+            status = run(stop)
+            if status == NOT_READY:
+                engine.prepare()
+            elif status == CHORES:
+                at = int(stream.order[stream.learned - 1])
+                context = partial(stream.contexts.context, at)
+                engine.do_chores(context, stream.offers[stream.offer_of[at]])
+            elif status != DONE:
+                self.refuse(status, (b"", b"", {}))
+            if progress:
+                progress(stream.learned, total)
+
+    def _run_round_by_round(self, stream: Stream, progress: Progress | None) -> None:
+        """The same rounds through the single calls, for those that need Python at each."""
+
+        def round_at(t: int) -> tuple[Row, Offer]:
+            at, contexts = int(stream.order[t]), stream.contexts
+            first, last = contexts.starts[at : at + 2]
+            keys = contexts.keys if contexts.shared else contexts.keys[first:last]
+            row = keys.tobytes(), contexts.values[first:last].tobytes(), contexts.context(at)
+            return row, stream.offers[stream.offer_of[at]]
+
+        while stream.learned < len(stream):
+            first = stream.learned
+            rounds = [
+                round_at(t) for t in range(first, min(len(stream), first + (stream.batch or 1)))
+            ]
+            for t, (row, offer) in enumerate(rounds if stream.batch else (), first):
+                position = stream.positions[t] = self.decide(row, offer, DRAW)
+                stream.probabilities[t] = self.chances[position]
+                stream.rewards[t] = stream.payoff(int(stream.order[t]), position)
+                stream.decided += 1
+            for t, (row, offer) in enumerate(rounds, first):
+                position = int(stream.positions[t])
+                chances = stream.probabilities[t].tobytes() * (position + 1)
+                decision = Decision(
+                    offer.actions[position], 0.0, None, row, offer, position, chances, "", t
+                )
+                self.learn(decision, float(stream.rewards[t]), stream.batch == 1)
+                stream.learned += 1
+            if progress:
+                progress(stream.learned, len(stream))

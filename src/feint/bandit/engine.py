@@ -1,0 +1,211 @@
+"""One round, from entries to a drawn action and back from its reward.
+
+Single calls, batches, simulation and meta-training all come through `_decide` and `_learn`. Kernels
+cannot allocate, so `_learn` answers NOT_READY, having changed nothing, when Python must `prepare`.
+"""
+
+from collections.abc import Callable
+
+from feint.bandit.offer import Action, Offer
+from feint.bandit.stream import Stream
+from feint.compiled import Floats, Ints, Part, Scratch, kernel
+from feint.compiled.bits import RandomStream, as_floats, as_ints
+from feint.explorers import Explorer, add_uniform, favour_best
+from feint.features import Context
+from feint.models import Turn
+
+DRAW, DRAW_BEST, LOOK, ESTIMATE = range(4)
+DONE, INFINITE, INVALID, NOT_READY, CHORES = 0, -1, -2, -3, -4
+_FEW_ACTIONS = 64  # Up to this many, an action is remembered as soon as it is offered.
+
+
+class Engine(Part):
+    turn: Turn
+    explorer: Explorer
+    sampler: RandomStream
+    min_exploration: float
+    unnamed: Scratch[bool]
+    untouched: Scratch[bool]  # Whether nothing has been learned since the last draw.
+
+    def __init__(self, explorer: Explorer, seed: int | None) -> None:
+        self.turn, self.explorer, self.sampler = Turn(seed or 0), explorer, RandomStream(seed)
+        self.action_names: list[Action | None] = [None] * self.turn.known_actions.capacity
+        explorer.resize(self.turn.features.vocabulary.capacity, self.turn.known_actions.capacity)
+
+    @kernel
+    def decide(self, keys: bytes, values: bytes, offer: bytes, mode: int) -> int:
+        return self._decide(as_ints(keys), as_floats(values), as_ints(offer), mode)
+
+    @kernel
+    def learn(
+        self,
+        keys: bytes,
+        values: bytes,
+        offer: bytes,
+        position: int,
+        chances: bytes,
+        reward: float,
+        latest: bool,
+    ) -> int:
+        chance = as_floats(chances)[position]
+        return self._learn(
+            as_ints(keys), as_floats(values), as_ints(offer), position, chance, reward, latest
+        )
+
+    @kernel
+    def _read(self, keys: Ints, values: Floats, offer: Ints) -> bool:
+        turn = self.turn
+        rows, known = turn.rows, turn.known_actions.keys
+        turn.offered = len(offer)
+        for position in range(len(offer)):
+            if known[rows[position]] != offer[position]:
+                rows[position] = turn.known_actions.find(offer[position])
+        return turn.features.encode(keys, values)
+
+    @kernel
+    def _decide(self, keys: Ints, values: Floats, offer: Ints, mode: int) -> int:
+        """Returns the position drawn, or why there is none."""
+        turn = self.turn
+        self.untouched = False
+        if not self._read(keys, values, offer):
+            return INFINITE
+        if mode == DRAW or mode == LOOK:  # noqa: SIM109
+            self.explorer.distribute(turn)
+            if self.min_exploration > 0.0:
+                add_uniform(turn, self.min_exploration)
+        else:
+            self.explorer.estimate(turn)
+            favour_best(turn, turn.means)
+        probabilities, total = turn.probabilities, 0.0
+        for position in range(turn.offered):
+            total += probabilities[position] if probabilities[position] >= 0.0 else 2.0
+        if not abs(total - 1.0) < 1e-9:
+            return INVALID
+        if mode >= LOOK:
+            return DONE
+        self.untouched = mode == DRAW
+        position = self.sampler.choose(probabilities, turn.offered)
+        if probabilities[position] > 1.0:  # By rounding.
+            probabilities[position] = 1.0
+        return position
+
+    @kernel
+    def _is_admitted(self, position: int) -> bool:
+        turn = self.turn
+        return position == turn.chosen or turn.known_actions.end + turn.offered <= _FEW_ACTIONS
+
+    @kernel
+    def _new_actions(self) -> int:
+        count = 0
+        for position in range(self.turn.offered):
+            count += self.turn.rows[position] == 0 and self._is_admitted(position)
+        return count
+
+    @kernel
+    def _learn(
+        self,
+        keys: Ints,
+        values: Floats,
+        offer: Ints,
+        chosen: int,
+        probability: float,
+        reward: float,
+        latest: bool,
+    ) -> int:
+        """`latest` says that this round is the one last drawn, whose work can be used again."""
+        turn = self.turn
+        features, actions, rows = turn.features, turn.known_actions, turn.rows
+        turn.unchanged = latest and self.untouched
+        self.untouched = False
+        if not turn.unchanged:
+            self._read(keys, values, offer)
+        turn.chosen, turn.probability, turn.raw_reward = chosen, probability, reward
+        if turn.rounds == 0:
+            turn.low = turn.high = reward
+        new_features, new_actions = features.newcomers(), self._new_actions()
+        in_range = turn.low <= reward <= turn.high
+        if new_features > features.vocabulary.room or new_actions > actions.room or not in_range:
+            return NOT_READY
+
+        features.admit()
+        all_admitted = self._is_admitted(-1)
+        for position in range(turn.offered):
+            if rows[position] != 0:
+                actions.last_used[rows[position]] = turn.rounds + 1
+            elif all_admitted or position == chosen:
+                rows[position] = actions.admit(offer[position], turn.rounds + 1)
+                self.unnamed = True
+        if new_features:
+            features.encode(keys, values)
+        turn.unchanged = turn.unchanged and new_features + new_actions == 0
+        turn.reward = turn.to_unit(reward)
+        self.explorer.learn(turn)
+        features.observe()
+        turn.tally()
+        return CHORES if turn.upkeep_due or features.unnamed or self.unnamed else DONE
+
+    @kernel
+    def run(self, stream: Stream, stop: int) -> int:
+        """Go on through a stream, until `stop` rounds are learned or Python is needed."""
+        contexts, order = stream.contexts, stream.order
+        while stream.learned < stop:
+            deciding = stream.decided < len(order) and (
+                stream.decided == stream.learned or stream.decided % stream.batch != 0
+            )
+            t = stream.decided if deciding else stream.learned
+            row = order[t]
+            first, last, which = (
+                contexts.starts[row],
+                contexts.starts[row + 1],
+                stream.offer_of[row],
+            )
+            keys = contexts.keys if contexts.shared else contexts.keys[first:last]
+            values = contexts.values[first:last]
+            offer = stream.offer_keys[stream.offer_starts[which] : stream.offer_starts[which + 1]]
+            if deciding:
+                position = self._decide(keys, values, offer, DRAW)
+                if position < 0:
+                    return position
+                stream.positions[t], stream.rewards[t] = position, stream.payoff(row, position)
+                stream.probabilities[t] = self.turn.probabilities[position]
+                stream.decided += 1
+                continue
+            chosen, chance, reward = stream.positions[t], stream.probabilities[t], stream.rewards[t]
+            status = self._learn(keys, values, offer, chosen, chance, reward, stream.batch == 1)
+            stream.learned += status != NOT_READY
+            if status != DONE:
+                return status
+        return DONE
+
+    def prepare(self) -> None:
+        """Grow, evict and rescale as the round that was NOT_READY needs."""
+        turn = self.turn
+        features, actions = turn.features, turn.known_actions
+        before = (features.vocabulary.capacity, actions.capacity)
+        slots = features.make_room()
+        rows = actions.make_room(self._new_actions(), turn.rows[: turn.offered])
+        if len(rows) or actions.capacity > before[1]:
+            turn.resize_tally(rows)
+            self.action_names += [None] * (actions.capacity - before[1])
+            for row in rows:
+                self.action_names[row] = None
+        if (features.vocabulary.capacity, actions.capacity) != before:
+            self.explorer.resize(features.vocabulary.capacity, actions.capacity)
+        if len(slots) or len(rows):
+            self.explorer.forget(slots, rows)
+        if not turn.low <= turn.raw_reward <= turn.high:
+            self.explorer.rescale(turn, *turn.widen(turn.raw_reward))
+
+    def do_chores(self, context: Callable[[], Context], offer: Offer) -> None:
+        """Finish the round just learned: keep new names, and let the explorer do its slow work."""
+        turn = self.turn
+        if turn.features.unnamed:
+            turn.features.name_features(context())
+        if self.unnamed:
+            self.unnamed = False
+            for position in (turn.chosen,) if turn.offered > _FEW_ACTIONS else range(turn.offered):
+                if row := turn.rows[position]:
+                    self.action_names[row] = offer.actions[position]
+        if turn.upkeep_due:
+            turn.upkeep_due = False
+            self.explorer.upkeep(turn)

@@ -1,0 +1,289 @@
+"""`Learner`: every call of the public bandit but `fit`, which needs the file readers above it."""
+
+import os
+import reprlib
+import threading
+import weakref
+from collections.abc import Iterable
+from copy import deepcopy
+from decimal import Decimal
+from math import inf, isfinite
+from numbers import Real
+from pathlib import Path
+from time import time
+from typing import Any, Self
+
+import numpy as np
+
+from feint import explorers
+from feint.bandit import storage
+from feint.bandit.decision import Decision, Serials, in_slot
+from feint.bandit.driver import Driver, Progress
+from feint.bandit.engine import DRAW, DRAW_BEST, ESTIMATE, LOOK, Engine
+from feint.bandit.offer import Action, Actions, Offer, read_offer
+from feint.bandit.stream import Stream
+from feint.compiled.bits import RandomStream
+from feint.features import Context, Reader, Row
+from feint.models._checks import share, whole
+
+_LIVE: "weakref.WeakSet[Learner]" = weakref.WeakSet()
+
+
+class Learner:
+    """Chooses among actions from a context, and learns from the reward of the one chosen.
+
+    `actions` are strings or integers, or a mapping from each to its features. `explorer` is a name
+    with optional parameters, such as `"linucb:alpha=0.5"`, or an object from `feint.explorers`.
+    `min_exploration` is a share of the probability that is spread evenly over the offered actions.
+    """
+
+    def __init__(
+        self,
+        actions: Actions | None = None,
+        *,
+        explorer: str | explorers.Explorer = explorers.DEFAULT,
+        min_exploration: float = 0.0,
+        seed: int | None = None,
+    ) -> None:
+        seed = None if seed is None else whole("seed", seed, least=0)
+        self._start(Engine(explorers.make(explorer), seed), actions, seed is not None)
+        self.min_exploration = min_exploration
+
+    def _start(self, engine: Engine, actions: Actions | None, seeded: bool) -> None:
+        self._offer = None if actions is None else read_offer(actions)
+        self._seeded, self._driver, self._read = seeded, Driver(engine), Reader().read
+        self._after_copy()
+        _LIVE.add(self)
+
+    def _after_copy(self) -> None:
+        self._lock = threading.RLock()
+        self._latest: Decision | None = None
+        if not self._seeded:
+            self._driver.engine.sampler = RandomStream(None)
+
+    @property
+    def actions(self) -> list[Action]:
+        """What is offered by default: the actions first given, or else those remembered."""
+        if self._offer:
+            return list(self._offer.positions)
+        return [name for name in self._driver.engine.action_names if name is not None]
+
+    @property
+    def explorer(self) -> explorers.Explorer:
+        return self._driver.engine.explorer
+
+    @property
+    def rounds(self) -> int:
+        """How many rewards have been learned."""
+        return self._driver.engine.turn.rounds
+
+    @property
+    def min_exploration(self) -> float:
+        return self._driver.engine.min_exploration
+
+    @min_exploration.setter
+    def min_exploration(self, value: float) -> None:
+        with self._lock:
+            self._driver.engine.min_exploration = share("min_exploration", value)
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}({reprlib.repr(self.actions)}, "
+            f"explorer={type(self.explorer).__name__}, rounds={self.rounds})"
+        )
+
+    def _offered(self, actions: Actions | None) -> Offer:
+        if actions is not None:
+            return read_offer(actions, self._offer)
+        if not self._offer and not self.actions:
+            raise ValueError("There are no actions. Give them to Bandit(actions), or to this call.")
+        return self._offer or read_offer(self.actions)
+
+    def _draw(self, row: Row, offer: Offer, mode: int, slot: int | None) -> Decision:
+        with self._lock:
+            driver = self._driver
+            position = driver.decide(row, offer, mode)
+            actions = offer.actions
+            chances = driver.chances[: len(actions)].tobytes()
+            decision = self._latest = Decision(
+                actions[position],
+                time(),
+                slot,
+                row,
+                offer,
+                position,
+                chances,
+                Serials.prefix,
+                Serials.next(),
+            )
+        return decision
+
+    def decide(
+        self, context: Context = None, actions: Actions | None = None, *, explore: bool = True
+    ) -> Decision:
+        """Draw an action. With `explore=False`, take the one with the highest expected reward."""
+        offer = (actions is None and self._offer) or self._offered(actions)
+        return self._draw(self._read(context), offer, DRAW if explore else DRAW_BEST, None)
+
+    def learn(self, decision: Decision, reward: float) -> None:
+        """Learn a decision's reward, at any later time. Higher is better."""
+        if type(decision) is not Decision or type(reward) is not float or not -inf < reward < inf:
+            reward = _checked(decision, reward)
+        with self._lock:
+            self._driver.learn(decision, reward, decision is self._latest)
+
+    def decide_many(
+        self, contexts: Any, actions: Actions | None = None, *, explore: bool = True
+    ) -> list[Decision]:
+        """`decide` on each row of a 2-D array, a data frame or a list of contexts."""
+        offer, mode, decisions = self._offered(actions), DRAW if explore else DRAW_BEST, []
+        rows, read, draw = _rows_of(contexts), self._read, self._draw
+        with self._lock:
+            sampler = self._driver.engine.sampler
+            draws = sampler.draws
+            try:
+                for context in rows:
+                    decisions.append(draw(read(context), offer, mode, None))
+            except (TypeError, ValueError) as error:
+                sampler.draws = draws
+                raise type(error)(f"Row {len(decisions)}: {error}") from None
+        return decisions
+
+    def learn_many(self, decisions: Iterable[Decision], rewards: Iterable[float]) -> None:
+        """`learn` on each pair. If one is refused, none is learned."""
+        decisions = list(decisions)
+        rewards = rewards.tolist() if isinstance(rewards, np.ndarray) else list(rewards)
+        if len(decisions) != len(rewards):
+            raise ValueError(
+                f"There are {len(decisions)} decisions but {len(rewards)} rewards. Give one each."
+            )
+        checked = list(map(_checked, decisions, rewards))
+        with self._lock:
+            learn = self._driver.learn
+            for decision, reward in zip(decisions, checked, strict=True):
+                learn(decision, reward, decision is self._latest)
+
+    def rank(self, context: Context, k: int, actions: Actions | None = None) -> list[Decision]:
+        """Fill `k` slots without repeats. Each probability is given the slots before it."""
+        row, offer = self._read(context), self._offered(actions)
+        if whole("k", k) > len(offer.actions):
+            raise ValueError(f"k is {k}, but only {len(offer.actions)} actions are offered.")
+        decisions: list[Decision] = []
+        with self._lock:
+            for slot in range(k):
+                offer = offer.without(decisions[-1].action) if slot else offer
+                decisions.append(self._draw(in_slot(row, slot), offer, DRAW, slot))
+        return decisions
+
+    def probabilities(
+        self, context: Context = None, actions: Actions | None = None
+    ) -> dict[Action, float]:
+        """The distribution that `decide` would draw from."""
+        row, offer = self._read(context), self._offered(actions)
+        with self._lock:
+            self._driver.decide(row, offer, LOOK)
+            return offer.by_action(self._driver.chances[: len(offer.actions)].tolist())  # type: ignore[arg-type]
+
+    def expected_rewards(
+        self, context: Context = None, actions: Actions | None = None
+    ) -> dict[Action, float]:
+        """Each action's estimated reward, in the rewards' own units and within their range."""
+        row, offer = self._read(context), self._offered(actions)
+        with self._lock:
+            self._driver.decide(row, offer, ESTIMATE)
+            turn = self._driver.engine.turn
+            return offer.by_action(turn.from_unit(turn.means[: turn.offered].clip(0, 1)).tolist())
+
+    def run(self, stream: Stream, progress: Progress | None = None) -> None:
+        """Play a task or learn a log in one compiled loop, exactly as single calls would."""
+        with self._lock:
+            self._latest = None
+            self._driver.run(stream, progress)
+
+    def _state(self) -> dict[str, Any]:
+        actions = self._offer.as_given() if self._offer else None
+        return {"engine": self._driver.engine, "actions": actions, "seeded": self._seeded}
+
+    def to_bytes(self) -> bytes:
+        """The contents of the file that `save` writes."""
+        with self._lock:
+            return storage.dump(self._state())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the bandit to one file, which is replaced atomically."""
+        storage.write_atomically(path, self.to_bytes())
+
+    @classmethod
+    def from_bytes(cls, data: bytes, *, seed: int | None = None, source: str = "The model") -> Self:
+        state = storage.parse(data, source)
+        if "engine" not in state:
+            raise ValueError(f"{source} was saved by feint, but is not a bandit.")
+        if seed is not None:
+            state["engine"].sampler = RandomStream(whole("seed", seed, least=0))
+            state["seeded"] = True
+        learner = cls.__new__(cls)
+        learner._start(**state)
+        return learner
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, seed: int | None = None) -> Self:
+        """Open a saved bandit. `seed` starts a new random stream in place of the saved one."""
+        if not Path(path).is_file():
+            raise FileNotFoundError(f"There is no model file at {path}. Check the path.")
+        return cls.from_bytes(Path(path).read_bytes(), seed=seed, source=str(path))
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            return deepcopy(self._state())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._start(**state)
+
+
+def _checked(decision: Decision, reward: Any) -> float:
+    if type(decision) is not Decision:
+        raise TypeError(
+            f"learn got {reprlib.repr(decision)}, but needs the Decision that decide returned."
+        )
+    if type(reward) not in (float, int) and not isinstance(reward, Real | Decimal | np.bool_):
+        raise TypeError(f"The reward is {reprlib.repr(reward)}, but must be a number.")
+    try:
+        if isfinite(reward):
+            return float(reward)
+    except OverflowError:
+        pass
+    raise ValueError(
+        f"The reward is {reprlib.repr(reward)}, but must be a finite float. If nothing happened, "
+        "learn 0; if the outcome is unknown, do not learn this decision."
+    )
+
+
+def _rows_of(contexts: Any) -> Iterable[Context]:
+    if isinstance(contexts, list | tuple):
+        return contexts
+    if isinstance(contexts, np.ndarray) and contexts.ndim == 2:
+        return contexts.astype(float, copy=False) if contexts.dtype.kind in "fiub" else contexts  # type: ignore[return-value]
+    import narwhals
+
+    if not narwhals.dependencies.is_into_dataframe(contexts):
+        raise TypeError(
+            f"contexts is {reprlib.repr(contexts)}, but must be a 2-D array, a data frame or a "
+            "list of contexts. For one context, use decide."
+        )
+    frame = narwhals.from_native(contexts, eager_only=True)
+    missing = [frame[name].is_null().to_list() for name in frame.columns]
+    columns = [frame[name].to_list() for name in frame.columns]
+    for column, nulls in zip(columns, missing, strict=True):
+        if any(nulls):
+            column[:] = [None if null else value for value, null in zip(column, nulls, strict=True)]
+    rows = zip(*columns, strict=True) if columns else [()] * len(frame)
+    return (dict(zip(frame.columns, row, strict=True)) for row in rows)
+
+
+def _after_fork() -> None:
+    for learner in _LIVE:
+        learner._after_copy()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,118 @@
+"""The actions of one round, checked, and put in an order that does not depend on the caller's."""
+
+import reprlib
+import struct
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from feint.features import Context, Reader, Row, context_of, refuse_infinite
+from feint.features.keys import text_key
+from feint.models import MAX_ACTIONS
+
+Action: TypeAlias = str | int
+Actions: TypeAlias = Iterable[Action] | Mapping[Any, Context]
+
+_READER = Reader()
+_NO_FEATURES = _READER.read({})
+
+
+class Offer(NamedTuple):
+    keys: bytes  # Sorted int64; an action's place among them is its position.
+    actions: tuple[Action, ...]  # By position.
+    positions: dict[Action, int]  # In the caller's order.
+    features: tuple[Row, ...] | None  # By position.
+
+    def by_action(self, values: list[float]) -> dict[Action, float]:
+        return {action: values[position] for action, position in self.positions.items()}
+
+    def as_given(self) -> list[Action] | dict[Action, Any]:
+        """What `read_offer` would turn into this offer."""
+        if self.features is None:
+            return list(self.positions)
+        return {action: context_of(self.features[at]) for action, at in self.positions.items()}
+
+    def without(self, action: Action) -> "Offer":
+        rest = _named(*(other for other in self.positions if other != action))
+        if self.features is None:
+            return rest
+        gone = self.positions[action]
+        return rest._replace(features=self.features[:gone] + self.features[gone + 1 :])
+
+
+@lru_cache(maxsize=1 << 14)
+def action_key(action: Action) -> int:
+    return text_key(f"s{action}" if isinstance(action, str) else f"i{action}")
+
+
+def _plain(action: Any) -> Action:
+    if isinstance(action, np.str_ | np.integer):
+        return action.item()
+    if isinstance(action, str | int) and not isinstance(action, bool):
+        return action
+    raise TypeError(
+        f"The action {reprlib.repr(action)} is a {type(action).__name__}, but actions are strings "
+        "or integers. Name it, and give anything else about it as its features."
+    )
+
+
+@lru_cache(maxsize=64, typed=True)
+def _named(*given: Any) -> Offer:
+    if not given:
+        raise ValueError("The list of actions is empty. Offer at least one.")
+    if len(given) > MAX_ACTIONS:
+        raise ValueError(f"Over {MAX_ACTIONS:,} actions were offered, the limit. Offer fewer.")
+    names = given if set(map(type, given)) <= {str, int} else tuple(map(_plain, given))
+    positions = dict.fromkeys(names, 0)
+    if len(positions) < len(names):
+        repeated = Counter(names).most_common(1)[0][0]
+        raise ValueError(f"The action {repeated!r} is offered more than once. List each once.")
+    actions = tuple(sorted(names, key=action_key))
+    positions.update(zip(actions, range(len(actions)), strict=True))
+    return Offer(
+        struct.pack(f"{len(actions)}q", *map(action_key, actions)), actions, positions, None
+    )
+
+
+def read_offer(actions: Actions, standing: Offer | None = None) -> Offer:
+    """Check `actions`. Those given by name alone take their features from the `standing` offer."""
+    if type(actions) is not list and (
+        isinstance(actions, str | bytes) or not isinstance(actions, Iterable)
+    ):
+        raise TypeError(
+            f"actions is {reprlib.repr(actions)}, but must be a list of actions, or a mapping from "
+            "each to its features."
+        )
+    given = actions if type(actions) is list and len(actions) <= MAX_ACTIONS else _bounded(actions)
+    try:
+        offer = _named(*given)
+    except TypeError:  # Not hashable, or not an action: say which.
+        offer = _named(*map(_plain, given))
+    if type(actions) is not list and isinstance(actions, Mapping):
+        return offer._replace(features=_features(offer, actions))
+    if standing and standing.features:
+        places, rows = map(standing.positions.get, offer.actions), standing.features
+        features = tuple(_NO_FEATURES if place is None else rows[place] for place in places)
+        return offer._replace(features=features)
+    return offer
+
+
+def _bounded(actions: Iterable[Any]) -> list[Any]:
+    return [action for action, _ in zip(actions, range(MAX_ACTIONS + 1), strict=False)]
+
+
+def _features(offer: Offer, given: Mapping[Any, Context]) -> tuple[Row, ...] | None:
+    rows: list[Row] = []
+    try:
+        for action in offer.actions:
+            rows.append(_READER.read(given[action]))
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"Action {offer.actions[len(rows)]!r}: {error}") from None
+    values = np.frombuffer(b"".join([row[1] for row in rows]))
+    if np.isinf(values).any():
+        for action in offer.actions:
+            refuse_infinite(given[action], f"Action {action!r}: ")
+    return tuple(rows) if len(values) else None

@@ -1,0 +1,130 @@
+"""The saved form of a bandit: a safetensors file of arrays, one of which is JSON for the rest.
+
+Kernels trust their state, so a checksum covers every byte. Loading never imports or runs what a
+file names, apart from feint's own modules.
+"""
+
+import hashlib
+import json
+import os
+import secrets
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from feint import explorers, models
+from feint.compiled import Part
+
+FORMAT_VERSION = 1
+_TREE, _CHECKSUM = "feint", "checksum"
+
+
+def _describe(value: Any, path: str, arrays: dict[str, Any]) -> Any:
+    """`value` as JSON, with its arrays moved to `arrays`."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":
+        arrays[path] = np.require(value, requirements="C")
+        return {"array": path}
+    if isinstance(value, list | tuple):
+        items = [_describe(item, f"{path}.{i}", arrays) for i, item in enumerate(value)]
+        return items if isinstance(value, list) else {"tuple": items}
+    if isinstance(value, dict):
+        return {"dict": _describe([list(item) for item in value.items()], path, arrays)}
+    if isinstance(value, Part):
+        state = value.__getstate__()
+        described = {name: _describe(state[name], f"{path}.{name}", arrays) for name in state}
+        return {"part": value.class_name, "state": described}
+    raise TypeError(
+        f"{path} is a {type(value).__name__}, which a saved bandit cannot hold. Keep state in "
+        "numbers, strings, arrays, lists and dicts, or pickle the bandit."
+    )
+
+
+def _rebuild(node: Any, arrays: dict[str, Any]) -> Any:
+    if isinstance(node, list):
+        return [_rebuild(item, arrays) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "array" in node:
+        return np.array(arrays[node["array"]])
+    if "part" not in node:
+        ((kind, items),) = node.items()
+        return (tuple if kind == "tuple" else dict)(_rebuild(items, arrays))
+    part = Part.__new__(_class_named(node["part"]))
+    part.__setstate__({name: _rebuild(value, arrays) for name, value in node["state"].items()})
+    return part
+
+
+def _class_named(name: str) -> type[Part]:
+    for package in (explorers, models):
+        for module in () if name in Part.classes else package.names():
+            import_module(f"{package.__name__}.{module.replace('-', '_')}")
+    if name not in Part.classes:
+        raise ValueError(f"it needs the class {name}. Import its module before loading")
+    return Part.classes[name]
+
+
+def _checksum(arrays: dict[str, Any]) -> bytes:
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name}{array.dtype}{array.shape}".encode())
+        digest.update(array.reshape(-1))
+    return digest.digest()
+
+
+def dump(state: dict[str, Any]) -> bytes:
+    arrays: dict[str, Any] = {}
+    tree = {name: _describe(value, name, arrays) for name, value in state.items()}
+    # The standard module, because it keeps infinities and NaN.
+    text = json.dumps({"version": FORMAT_VERSION, "state": tree})
+    arrays[_TREE] = np.frombuffer(text.encode(), np.uint8)
+    arrays[_CHECKSUM] = np.frombuffer(_checksum(arrays), np.uint8)
+    return safetensors.numpy.save(arrays)
+
+
+def parse(data: bytes, source: str) -> dict[str, Any]:
+    try:
+        arrays = safetensors.numpy.load(data)
+        intact = arrays.pop(_CHECKSUM).tobytes() == _checksum(arrays)
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
+        intact = False
+    if not intact:
+        raise ValueError(
+            f"{source} is damaged, or was not saved by feint. Restore it from a copy, or make it "
+            "again."
+        )
+    tree = json.loads(arrays[_TREE].tobytes())
+    if tree["version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"{source} has format version {tree['version']}, but this feint reads up to "
+            f"{FORMAT_VERSION}. Upgrade feint."
+        )
+    try:
+        return {name: _rebuild(node, arrays) for name, node in tree["state"].items()}
+    except ValueError as error:
+        raise ValueError(f"{source} cannot be loaded: {error}.") from None
+
+
+def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+    """Readers, and a crash, see the whole old file or the whole new one."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
+    draft = target.with_name(f".{secrets.token_hex(8)}.feint-draft")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,36 @@
+"""The annotations that make an attribute of a part visible to kernels."""
+
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class ArrayKind(NamedTuple):
+    dtype: str
+    dimensions: int
+
+
+Floats = Annotated[NDArray[np.float64], ArrayKind("float64", 1)]
+Floats2 = Annotated[NDArray[np.float64], ArrayKind("float64", 2)]
+Floats3 = Annotated[NDArray[np.float64], ArrayKind("float64", 3)]
+Singles = Annotated[NDArray[np.float32], ArrayKind("float32", 1)]
+Singles2 = Annotated[NDArray[np.float32], ArrayKind("float32", 2)]
+Singles3 = Annotated[NDArray[np.float32], ArrayKind("float32", 3)]
+Ints = Annotated[NDArray[np.int64], ArrayKind("int64", 1)]
+Ints2 = Annotated[NDArray[np.int64], ArrayKind("int64", 2)]
+
+_Field = TypeVar("_Field")
+SCRATCH = "scratch"
+Scratch = Annotated[_Field, SCRATCH]
+"""Working space: it is saved as its shape alone, and comes back as zeros."""
+
+
+def grown(array: NDArray[Any], *shape: int, fill: float = 0) -> NDArray[Any]:
+    """A copy with its leading axes resized to `shape`, padded with `fill`."""
+    resized = np.zeros(shape + array.shape[len(shape) :], array.dtype)
+    if fill:
+        resized.fill(fill)
+    common = tuple(slice(min(old, new)) for old, new in zip(array.shape, shape, strict=False))
+    resized[common] = array[common]
+    return resized

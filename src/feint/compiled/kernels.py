@@ -1,0 +1,86 @@
+"""`@kernel`, for functions and methods that run compiled, and `@primitive`, for instructions."""
+
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import types
+from numba.core.typing import templates
+from numba.extending import lower_builtin
+
+from feint.compiled.linking import JIT, call_signature, emit_call, entry_point
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_TYPES: dict[Any, Any] = {
+    int: types.int64,
+    float: types.float64,
+    bool: types.boolean,
+    bytes: numba.typeof(b""),
+}
+
+
+def _type_of(value: Any) -> Any:
+    """As `numba.typeof`, but quick, and None for a part that is plain Python."""
+    if type(value) is not np.ndarray:
+        return _TYPES.get(type(value)) or getattr(value, "compiled_type", 0) or _slow_type(value)
+    flags = value.flags
+    kind = (value.dtype, value.ndim, flags.c_contiguous, flags.f_contiguous, flags.writeable)
+    return _TYPES.get(kind) or _TYPES.setdefault(kind, numba.typeof(value))
+
+
+def _slow_type(value: Any) -> Any:
+    return None if hasattr(value, "compiled_type") else numba.typeof(value)
+
+
+def register(key: Any, signature_of: Callable[..., Any], emit: Callable[..., Any]) -> None:
+    """Let kernels call `key`, given how to type a call and how to emit one."""
+
+    class Call(templates.AbstractTemplate):  # type: ignore[misc]
+        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+            return None if keywords else signature_of(arguments)
+
+    Call.key = key
+    templates.infer_global(key, types.Function(Call))
+    lower_builtin(key, types.VarArg(types.Any))(emit)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function or a part's method on first use, for Python and other kernels alike.
+
+    Arguments are numbers, arrays and parts, passed by position. It returns numbers or nothing, and
+    cannot allocate. Given a part that is plain Python, it runs as plain Python.
+    """
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        kinds = tuple(map(_type_of, arguments)) if JIT else (None,)
+        if None in kinds:
+            return function(*arguments)
+        return entry_point(function, kinds, release_gil=True)(*arguments)
+
+    register(call, partial(call_signature, function), partial(emit_call, function))
+    return cast(Function, call)
+
+
+def bind(method: Any, *examples: Any) -> Callable[..., Any]:
+    """A part's kernel, at the least cost per call, for arguments typed exactly as `examples`."""
+    part, function = method.__self__, method.__wrapped__
+    if not JIT or part.compiled_type is None:
+        return partial(function, part)
+    arguments = (part.compiled_type, *map(_type_of, examples))
+    return partial(entry_point(function, arguments, release_gil=False), part.__index__())
+
+
+def primitive(
+    signature_of: Callable[..., Any], emit: Callable[..., Any]
+) -> Callable[[Function], Function]:
+    """Pair a Python function with the instructions that stand for it in kernels."""
+
+    def decorate(function: Function) -> Function:
+        register(function, lambda arguments: signature_of(*arguments), emit)
+        return function
+
+    return decorate

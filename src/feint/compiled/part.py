@@ -1,0 +1,138 @@
+"""`Part`: an object whose annotated attributes both Python and kernels can read and write."""
+
+from array import array
+from functools import cached_property
+from typing import Any, ClassVar, get_args, get_type_hints
+
+import numpy as np
+
+from feint.compiled.fields import SCRATCH, ArrayKind
+from feint.compiled.layout import Field, PartType
+
+
+class _Number:
+    def __init__(self, field: Field) -> None:
+        self.word, self.kind = field.word, field.kind
+        self.view = "_reals" if field.kind is float else "_words"
+
+    def __get__(self, part: Any, owner: type | None = None) -> Any:
+        return self if part is None else self.kind(part.__dict__[self.view][self.word])
+
+    def __set__(self, part: Any, value: Any) -> None:
+        part.__dict__[self.view][self.word] = self.kind(value)
+
+
+class _Reference:
+    """An array or a child. With no `__get__`, Python reads it from the instance, at full speed."""
+
+    def __init__(self, name: str, field: Field) -> None:
+        self.name, self.word, self.kind = name, field.word, field.kind
+
+    def __set__(self, part: Any, value: Any) -> None:
+        if isinstance(self.kind, ArrayKind):
+            value = np.require(value, self.kind.dtype, ("C", "W", "A"))
+            if value.ndim != self.kind.dimensions:
+                raise ValueError(
+                    f"{self.name} needs {self.kind.dimensions} axes, not {value.ndim}."
+                )
+            words = (value.__array_interface__["data"][0], *value.shape)
+        else:
+            before = part.__dict__.get(self.name, value)
+            if not isinstance(value, self.kind) or (
+                before is not value and before.compiled_type != value.compiled_type
+            ):
+                raise TypeError(f"{self.name} cannot become a {type(value).__name__}.")
+            words = (value.__index__(),)
+        part.__dict__[self.name] = value
+        part._words[self.word : self.word + len(words)] = array("q", words)
+
+
+def _kind_of(hint: Any) -> tuple[Any, bool]:
+    base, *marks = get_args(hint) if hasattr(hint, "__metadata__") else (hint,)
+    for mark in marks:
+        if isinstance(mark, ArrayKind):
+            return mark, SCRATCH in marks
+    known = base in (int, float, bool) or (isinstance(base, type) and issubclass(base, Part))
+    return base if known else None, SCRATCH in marks
+
+
+class Part:
+    """State for kernels. Annotate attributes as int, float, bool, an array kind or another part.
+
+    Numbers start at 0. Kernels assign numbers and write into arrays; only Python replaces an array.
+    Other attributes are ordinary Python. A class runs as plain Python if it is defined outside
+    feint, whose cache must not depend on it, if it sets `plain`, or if a child does.
+    """
+
+    plain: ClassVar[bool] = False
+    fields: ClassVar[dict[str, Field]] = {}
+    classes: ClassVar[dict[str, type["Part"]]] = {}
+    class_name: ClassVar[str]
+    _size: ClassVar[int] = 1
+
+    def __init_subclass__(cls) -> None:
+        ours = cls.__module__.startswith("feint.")
+        cls.plain = cls.plain or not ours
+        cls.class_name = cls.__name__ if ours else f"{cls.__module__}.{cls.__qualname__}"
+        if ours and Part.classes.get(cls.class_name, cls).__module__ != cls.__module__:
+            raise TypeError(f"Two parts are named {cls.class_name}, and would share their code.")
+        Part.classes[cls.class_name] = cls
+        cls.fields, cls._size = {}, 1
+        for name, hint in get_type_hints(cls, include_extras=True).items():
+            kind, scratch = _kind_of(hint)
+            if kind is None or not (ours or name in _inherited(cls)):
+                continue
+            field = cls.fields[name] = Field(cls._size, kind, scratch)
+            cls._size += 1 + (kind.dimensions if isinstance(kind, ArrayKind) else 0)
+            setattr(
+                cls, name, _Number(field) if kind in (int, float, bool) else _Reference(name, field)
+            )
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
+        part = super().__new__(cls)
+        words = array("q", bytes(8 * cls._size))
+        part.__dict__.update(_words=words, _reals=memoryview(words).cast("B").cast("d"))
+        return part
+
+    def __index__(self) -> int:
+        """The header's address, which is what a kernel is passed."""
+        address: int = self.__dict__["_words"].buffer_info()[0]
+        return address
+
+    def children(self) -> dict[str, "Part"]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Part)}
+
+    @cached_property
+    def compiled_type(self) -> PartType | None:
+        """What numba knows this part as, or None if it is plain Python."""
+        children = {}
+        for name, field in self.fields.items():
+            if field.kind not in (int, float, bool) and name not in vars(self):
+                raise TypeError(f"{type(self).__name__}.__init__ must set {name}.")
+            if isinstance(child := vars(self).get(name), Part):
+                if child.compiled_type is None:
+                    return None
+                children[name] = child.compiled_type
+        return None if self.plain else PartType(type(self), children)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Every attribute, with a scratch array as its shape and scratch numbers left out."""
+        derived = ("_words", "_reals", "compiled_type")
+        state = {name: value for name, value in vars(self).items() if name not in derived}
+        for name, field in self.fields.items():
+            if not field.scratch:
+                state[name] = getattr(self, name)
+            elif isinstance(field.kind, ArrayKind):
+                state[name] = list(state[name].shape)
+        return dict(sorted(state.items()))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            field = self.fields.get(name)
+            setattr(
+                self, name, np.zeros(value, field.kind.dtype) if field and field.scratch else value
+            )
+
+
+def _inherited(cls: type[Part]) -> set[str]:
+    return {name for base in cls.__bases__ for name in getattr(base, "fields", ())}

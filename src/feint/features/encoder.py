@@ -1,0 +1,150 @@
+"""Entries to scaled features in numbered slots."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from feint.compiled import Floats, Ints, Part, Scratch, grown, kernel
+from feint.compiled.bits import mix
+from feint.compiled.lanes import clear
+from feint.features.keys import MAX_FEATURES, feature_key
+from feint.features.reader import Context, entries
+from feint.features.scaler import Scaler
+from feint.features.vocabulary import Vocabulary
+
+FEATURE_BUDGET = 16_384
+_OPEN_ROUNDS = 16  # After these, a key must come twice to get a slot, which keeps ids out.
+_NAMED_AFTER = 5
+
+
+class Encoder(Part):
+    """After `encode`, a context is `count` pairs of `slots` and `values`, unscaled in `raw`.
+
+    The first pair is the intercept: slot 0, value 1. Keys without a slot are left out.
+    """
+
+    vocabulary: Vocabulary
+    scaler: Scaler
+    uses: Ints
+    sighted: Ints  # Recent keys that have no slot, by hash.
+    rounds: int
+    count: Scratch[int]
+    slots: Scratch[Ints]
+    values: Scratch[Floats]
+    raw: Scratch[Floats]
+    strangers: Scratch[int]
+    stranger_keys: Scratch[Ints]
+    guesses: Scratch[Ints]  # The slot that each position had last time.
+    unnamed: Scratch[bool]
+
+    def __init__(self) -> None:
+        self.vocabulary = Vocabulary(FEATURE_BUDGET)
+        self.scaler = Scaler(self.vocabulary.capacity)
+        self.uses, self.sighted = np.zeros(self.vocabulary.capacity, np.int64), np.zeros(4096, int)
+        self.slots, self.stranger_keys, self.guesses = np.zeros((3, MAX_FEATURES + 8), np.int64)
+        self.values, self.raw = np.zeros((2, MAX_FEATURES + 8))
+        self.names: list[str | None] = [None] * self.vocabulary.capacity
+
+    @kernel
+    def encode(self, keys: Ints, values: Floats) -> bool:
+        """Returns False if a value is infinite."""
+        slots, scaled, raw, guesses = self.slots, self.values, self.raw, self.guesses
+        known, scaler = self.vocabulary.keys, self.scaler
+        scaled[0] = raw[0] = 1.0
+        count, strangers = 1, 0
+        for position in range(len(keys)):
+            value = values[position]
+            if not abs(value) < math.inf:
+                if value == value:
+                    return False
+                continue
+            key = feature_key(keys[position], value)
+            slot = guesses[position]
+            if known[slot] != key:
+                slot = guesses[position] = self.vocabulary.find(key)
+            if slot == 0:
+                self.stranger_keys[strangers] = key
+                strangers += 1
+            else:
+                slots[count], raw[count] = slot, value
+                scaled[count] = scaler.scaled(slot, value)
+                count += 1
+        self.count, self.strangers = count, strangers
+        return True
+
+    @kernel
+    def _welcome(self, key: int) -> bool:
+        sighted = self.sighted[mix(key) & (len(self.sighted) - 1)] == key
+        return sighted or self.rounds < _OPEN_ROUNDS  # type: ignore[no-any-return]
+
+    @kernel
+    def newcomers(self) -> int:
+        """How many keys `admit` would give a slot."""
+        count = 0
+        for i in range(self.strangers):
+            count += self._welcome(self.stranger_keys[i])
+        return count
+
+    @kernel
+    def admit(self) -> None:
+        for i in range(self.strangers):
+            key = self.stranger_keys[i]
+            if self._welcome(key) and self.vocabulary.room > 0:
+                slot = self.vocabulary.admit(key, self.rounds + 1)
+                self.scaler.start(slot, key & 1 == 1, self.rounds)
+        for i in range(self.strangers):
+            key = self.stranger_keys[i]
+            self.sighted[mix(key) & (len(self.sighted) - 1)] = key
+
+    @kernel
+    def observe(self) -> None:
+        """Count the encoded context toward the scales."""
+        slots, raw, uses, rounds = self.slots, self.raw, self.uses, self.rounds
+        known, last_used, scaler = self.vocabulary.keys, self.vocabulary.last_used, self.scaler
+        for i in range(1, self.count):
+            slot = slots[i]
+            last_used[slot] = rounds + 1
+            uses[slot] += 1
+            if uses[slot] == _NAMED_AFTER:
+                self.unnamed = True
+            if known[slot] & 1 == 0:
+                scaler.observe(slot, raw[i], rounds)
+        self.rounds = rounds + 1
+
+    @kernel
+    def fold(self, dense: Any, width: int) -> None:
+        """Write the context into `dense[:width]`. Slots past it are hashed in, with a sign."""
+        slots, values = self.slots, self.values
+        clear(dense, width)
+        for i in range(self.count):
+            slot = slots[i]
+            if slot < width:
+                dense[slot] += values[i]
+            else:
+                bits = mix(slot)
+                place = 1 + ((bits & 0xFFFFFFFF) * (width - 1) >> 32)
+                dense[place] += values[i] if bits < 0 else -values[i]
+
+    def make_room(self) -> Ints:
+        """Make room for the encoded context's newcomers. Returns the slots that were emptied."""
+        newcomers = self.newcomers()
+        present = np.concatenate([self.slots[: self.count], np.zeros(newcomers, np.int64)])
+        evicted = self.vocabulary.make_room(newcomers, present)
+        capacity = self.vocabulary.capacity
+        if len(evicted) or capacity > len(self.uses):
+            self.scaler.resize(capacity, evicted)
+            self.uses = grown(self.uses, capacity)
+            self.uses[evicted] = 0
+            self.names += [None] * (capacity - len(self.names))
+            for slot in evicted:
+                self.names[slot] = None
+        return evicted
+
+    def name_features(self, context: Context) -> None:
+        """Keep readable names for those features of the context, just encoded, that recur."""
+        self.unnamed = False
+        for position, (name, _, value) in enumerate(entries(context)):
+            slot = self.guesses[position]
+            if value == value and self.uses[slot] >= _NAMED_AFTER:
+                self.names[slot] = name[:200]

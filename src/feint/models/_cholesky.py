@@ -1,0 +1,63 @@
+"""A covariance kept as its triangular square root, which no rounding can make indefinite.
+
+For a precision `L L'`, the factor is the inverse of `L`, row after row, each padded to whole lanes.
+Its first rows are the factor of the model that has only the first features. The update is that of
+Carlson (1973), "Fast triangular formulation of the square root filter".
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from feint.compiled import kernel
+from feint.compiled.lanes import LANES, clear, load, multiply_add, padded, spread, store, total
+
+
+def packing(size: int) -> Any:
+    """Which cells of a square matrix of `padded(size)` rows a factor holds, in order."""
+    blocks = np.arange(padded(size)) // LANES
+    return blocks[:, None] >= blocks
+
+
+def diagonal_factor(deviations: Any) -> Any:
+    return np.diag(deviations)[packing(len(deviations))]
+
+
+@kernel
+def whiten(factor: Any, features: Any, size: int, whitened: Any) -> float:
+    """Write the factor times the features, and return its square: the prediction's variance."""
+    start, variance = 0, 0.0
+    for row in range(0, size, 4):
+        length = padded(row + 1)
+        first = second = third = fourth = spread(0.0, factor)
+        for i in range(0, length, LANES):
+            values = load(features, i)
+            first = multiply_add(load(factor, start + i), values, first)
+            second = multiply_add(load(factor, start + length + i), values, second)
+            third = multiply_add(load(factor, start + 2 * length + i), values, third)
+            fourth = multiply_add(load(factor, start + 3 * length + i), values, fourth)
+        a, b, c, d = total(first), total(second), total(third), total(fourth)
+        whitened[row], whitened[row + 1], whitened[row + 2], whitened[row + 3] = a, b, c, d
+        variance += (a * a + b * b) + (c * c + d * d)
+        start += 4 * length
+    return variance
+
+
+@kernel
+def absorb(factor: Any, whitened: Any, size: int, noise: float, gain: Any) -> float:
+    """Condition on one observation. Weights move by `gain * error` over the returned variance."""
+    clear(gain, size)
+    start, before = 0, noise
+    for row in range(size):
+        length, value = padded(row + 1), float(whitened[row])
+        after = before + value * value
+        shrink = math.sqrt(before / after)
+        keep, take = spread(shrink, factor), spread(-shrink * value / before, factor)
+        values = spread(value, factor)
+        for i in range(0, length, LANES):
+            cells, gains = load(factor, start + i), load(gain, i)
+            store(factor, start + i, multiply_add(take, gains, keep * cells))
+            store(gain, i, multiply_add(values, cells, gains))
+        start, before = start + length, after
+    return before

@@ -1,0 +1,104 @@
+"""`Turn`: all that an explorer or a reward model sees of one round."""
+
+from typing import Any
+
+import numpy as np
+
+from feint.compiled import Floats, Ints, Part, Scratch, grown, kernel
+from feint.compiled.bits import RandomStream
+from feint.features import Encoder, Vocabulary
+
+MAX_ACTIONS = 10_000
+ACTION_BUDGET = 1024
+PRIOR_MEAN = 0.5
+
+
+class Turn(Part):
+    """The round's context and actions, the tally of earlier rounds, and room for the answers.
+
+    An action has a *position*, below `offered`, in this round, and a *row* for as long as it is
+    remembered. Row 0 stands for every action that is not known yet: never learn on it. Rewards are
+    on the unit scale, from 0 at the lowest reward seen to 1 at the highest.
+
+    Plain Python explorers also get `context`, in raw form, and `actions`, the names by position.
+    """
+
+    features: Encoder
+    known_actions: Vocabulary
+    random: RandomStream  # Draw from it only while learning.
+    rounds: int  # How many have been learned.
+    low: float
+    high: float
+    plays: Floats  # By row, as are the next two.
+    reward_means: Floats
+    reward_squares: Floats  # Summed squares about the mean.
+
+    offered: Scratch[int]
+    rows: Scratch[Ints]  # By position, as are the next three.
+    means: Scratch[Floats]
+    variances: Scratch[Floats]
+    probabilities: Scratch[Floats]
+
+    chosen: Scratch[int]  # From here on, only while learning.
+    probability: Scratch[float]  # NaN if a log did not give it.
+    reward: Scratch[float]
+    raw_reward: Scratch[float]
+    unchanged: Scratch[bool]  # Whether scratch still holds what `distribute` left for this round.
+    upkeep_due: Scratch[bool]  # Set it, and `upkeep` runs in Python after this round is learned.
+
+    context: Any
+    actions: tuple[Any, ...]
+
+    def __init__(self, seed: int = 0) -> None:
+        self.features, self.known_actions = Encoder(), Vocabulary(ACTION_BUDGET)
+        self.random = RandomStream(seed, purpose=1)
+        self.plays, self.reward_means, self.reward_squares = np.zeros(
+            (3, self.known_actions.capacity)
+        )
+        self.rows = np.zeros(MAX_ACTIONS, np.int64)
+        self.means, self.variances, self.probabilities = np.zeros((3, MAX_ACTIONS + 8))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return {name: state[name] for name in state if name not in ("context", "actions")}
+
+    @kernel
+    def to_unit(self, reward: float) -> float:
+        # Halves, so that the widest range of floats does not overflow.
+        half_range = 0.5 * self.high - 0.5 * self.low
+        return (0.5 * reward - 0.5 * self.low) / half_range if half_range > 0.0 else PRIOR_MEAN
+
+    def from_unit(self, unit: Floats) -> Floats:
+        return self.low + 2.0 * (unit * (0.5 * self.high - 0.5 * self.low))
+
+    @kernel
+    def tally(self) -> None:
+        row = self.rows[self.chosen]
+        self.plays[row] += 1.0
+        surprise = self.reward - self.reward_means[row]
+        self.reward_means[row] += surprise / self.plays[row]
+        self.reward_squares[row] += surprise * (self.reward - self.reward_means[row])
+        self.rounds += 1
+
+    def resize_tally(self, evicted: Ints) -> None:
+        for name in ("plays", "reward_means", "reward_squares"):
+            column = grown(getattr(self, name), self.known_actions.capacity)
+            column[evicted] = 0.0
+            setattr(self, name, column)
+
+    def widen(self, reward: float) -> tuple[float, float]:
+        """Stretch the unit scale to `reward`. Old unit rewards become `factor * old + shift`."""
+        low, high = self.low, self.high
+        self.low, self.high = min(low, reward), max(high, reward)
+        shift = self.to_unit(low)
+        factor = self.to_unit(high) - shift
+        self.reward_means[:] = (factor * self.reward_means + shift) * (self.plays > 0)
+        self.reward_squares[:] *= factor**2
+        return factor, shift
+
+    def intercept_shifts(self, factor: float, shift: float) -> Floats:
+        """By row, how far a change of scale moves a model that predicts about PRIOR_MEAN.
+
+        The prior stays in the middle of the range, so an action moves as far as it has been tried.
+        """
+        return (factor * PRIOR_MEAN + shift - PRIOR_MEAN) * self.plays / (self.plays + 1.0)
