@@ -39,6 +39,11 @@ class Turn(Part):
     variances: Scratch[Floats]
     probabilities: Scratch[Floats]
 
+    # What the model shared by all actions makes of their features, before it learns this round.
+    matched: Scratch[bool]  # If not, the actions have no features and the next two are stale.
+    match_means: Scratch[Floats]  # By position: the reward it predicts, on the unit scale.
+    match_variances: Scratch[Floats]  # The posterior variance of each such mean.
+
     chosen: Scratch[int]  # From here on, only while learning.
     probability: Scratch[float]  # NaN if a log did not give it.
     reward: Scratch[float]
@@ -57,6 +62,7 @@ class Turn(Part):
         )
         self.rows = np.zeros(MAX_ACTIONS, np.int64)
         self.means, self.variances, self.probabilities = np.zeros((3, MAX_ACTIONS + 8))
+        self.match_means, self.match_variances = np.zeros((2, MAX_ACTIONS + 8))
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
@@ -70,6 +76,11 @@ class Turn(Part):
 
     def from_unit(self, unit: Floats) -> Floats:
         return self.low + 2.0 * (unit * (0.5 * self.high - 0.5 * self.low))
+
+    @kernel
+    def prior_mean(self, position: int) -> float:
+        """What to expect of an action before its own record is counted."""
+        return self.match_means[position] if self.matched else PRIOR_MEAN
 
     @kernel
     def tally(self) -> None:
