@@ -1,0 +1,125 @@
+"""Run jobs on local cores or on a Dask cluster, behind one interface.
+
+>>> with open_workers(workers=1) as pool:
+...     pool.map(pow, [(2, 3), (3, 2)])
+[8, 9]
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypeVar
+
+import loky
+from threadpoolctl import threadpool_limits
+
+from feint.compiled import cache
+from feint.models._checks import whole
+
+Result = TypeVar("Result")
+Job = tuple[Any, ...]
+
+_THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Workers:
+    """`count` workers. A job is a tuple of arguments; it and its result must pickle."""
+
+    count: int
+    executor: Executor | None = None  # Without one, jobs run in this process.
+
+    def completed(
+        self, function: Callable[..., Result], jobs: Iterable[Job]
+    ) -> Iterator[tuple[int, Result]]:
+        """Yield each job's index and result as it ends. Jobs are read only as workers need them."""
+        waiting = enumerate(jobs)
+        if self.executor is None:
+            yield from ((index, function(*job)) for index, job in waiting)
+            return
+        running: dict[Future[Result], int] = {}
+        while True:
+            for index, job in islice(waiting, 2 * self.count - len(running)):
+                running[self.executor.submit(function, *job)] = index
+            if not running:
+                return
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future), future.result()
+
+    def map(self, function: Callable[..., Result], jobs: Iterable[Job]) -> list[Result]:
+        """The results, in the order of the jobs."""
+        results = dict(self.completed(function, jobs))
+        return [results[index] for index in range(len(results))]
+
+
+@contextmanager
+def open_workers(workers: int | None = None, cluster: str | None = None) -> Iterator[Workers]:
+    """Use `workers` local cores (default: all), or the Dask scheduler at the address `cluster`.
+
+    Each worker has one BLAS thread, so results do not depend on where a job runs.
+    """
+    if cluster is not None and workers is not None:
+        raise ValueError("Give workers or cluster, not both: a cluster has its own workers.")
+    count = loky.cpu_count() if workers is None else whole("workers", workers)
+    with _local(count) if cluster is None else _cluster(cluster) as opened:
+        yield opened
+
+
+@contextmanager
+def _local(count: int) -> Iterator[Workers]:
+    if count == 1:
+        with threadpool_limits(1):
+            yield Workers(1)
+        return
+    # Unlike the standard pool, loky's needs no `__main__` guard and ships a script's own classes.
+    executor = loky.ProcessPoolExecutor(count, env=dict.fromkeys(_THREAD_SETTINGS, "1"))
+    try:
+        yield Workers(count, executor)
+    except BrokenExecutor as broken:
+        raise ChildProcessError(
+            "A worker process died, most often for lack of memory. Try fewer workers."
+        ) from broken
+    finally:
+        executor.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Workers]:
+    try:
+        import distributed
+    except ImportError as missing:
+        raise ImportError(
+            'A cluster needs Dask. In a clone of feint, run: pip install ".[distributed]"'
+        ) from missing
+    dask: Any = distributed
+
+    class OneThread(dask.WorkerPlugin):  # type: ignore[misc]
+        name = "feint-one-thread"
+
+        def setup(self, worker: Any) -> None:
+            import scipy.linalg  # noqa: F401  (Only a library that is loaded can be limited.)
+
+            threadpool_limits(1)
+
+    try:
+        client = dask.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except OSError as refusal:
+        raise ConnectionError(
+            f"No Dask scheduler answers at {address}. Start one with `dask scheduler`."
+        ) from refusal
+    with client:
+        threads = client.nthreads()
+        if not threads:
+            raise ConnectionError(f"The cluster has no workers. Run `dask worker {address}`.")
+        for worker, version in client.run(_kernel_version, on_error="return").items():
+            if version != _kernel_version():
+                raise ImportError(f"The worker {worker} lacks this version of feint. Install it.")
+        client.register_plugin(OneThread())
+        yield Workers(sum(threads.values()), client.get_executor(pure=False))
+
+
+def _kernel_version() -> str:
+    return cache.folder().name
