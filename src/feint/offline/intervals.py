@@ -1,0 +1,161 @@
+"""An estimate, its lift and their intervals, from a tally.
+
+Each end of an interval is a quantile of the mean under Dirichlet weights, over the rows and one
+imagined row that is as unfavourable as a row could be (Learned-Miller and Thomas, 2019,
+arXiv:1905.06208). Three moments approximate the quantile. For rewards of 0 or 1 with equal
+weights, that is the Clopper-Pearson interval.
+"""
+
+import math
+from enum import Enum
+from itertools import product
+from statistics import NormalDist
+from typing import NamedTuple
+
+from feint.offline.tally import BLIND, REWARD, SLACK, TERM, Floats, Tally
+
+CONFIDENCE = 0.95
+_EVENTS_THAT_SHOW = -math.log((1 - CONFIDENCE) / 2)  # with this many expected, zero is unlikely
+_ROUNDING = 1e-3
+
+
+class Estimate(NamedTuple):
+    """A number and the ends of its interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def scaled(self, unit: float, origin: float = 0.0) -> "Estimate":
+        return Estimate._make(float(origin + unit * end) for end in self)
+
+
+class Support(Enum):
+    """What is known of the logger's reach, apart from the rows' `blind` share."""
+
+    FULL = "full"
+    UNKNOWN = "unknown"
+    GAPS = "gaps"
+
+
+def shortfall(tally: Tally, support: Support) -> float:
+    """The share of the policy's choices missing from the log, if chance cannot explain it.
+
+    Weights average 1 where the logger can take every action that the policy does.
+    """
+    missing = tally.mean(SLACK)
+    error = math.sqrt(tally.central_sums(SLACK)[0]) / tally.decisions
+    errors = 5 if support is Support.FULL else 3
+    return missing if missing > max(errors * error, _ROUNDING) else 0.0
+
+
+def reward_range(tally: Tally, zero: float, one: float) -> tuple[float, float]:
+    """How far rewards may reach, given where 0 and 1 lie on the tally's scale.
+
+    A sample misses a tail by about the gap between its two most extreme values.
+    """
+    (best, second_best), (worst, second_worst) = tally.best_rewards, -tally.negated_worst_rewards
+    if {worst, best} <= {zero, one}:
+        return zero, one
+    if best == worst:
+        return best - abs(best - zero), best + abs(best - zero)
+    stretch = 1 + 10 / tally.rows
+    low, high = worst - stretch * (second_worst - worst), best + stretch * (best - second_best)
+    return max(low, zero) if worst >= zero else low, high
+
+
+class Intervals:
+    """Estimates for one policy. `level` is the reward, above the model's, put on missing weight.
+
+    It defaults to the weighted mean residual, which makes the estimate self-normalised.
+    """
+
+    def __init__(
+        self,
+        tally: Tally,
+        limits: tuple[float, float],
+        support: Support = Support.UNKNOWN,
+        level: float | None = None,
+    ) -> None:
+        self._tally, self._limits = tally, limits
+        total, _, residual, reward, squared_reward = tally.weighted / (tally.weighted[0] or 1)
+        self._level = residual if level is None else level
+        self._stray = level is not None
+        self.shortfall = shortfall(tally, support)
+
+        # Traffic too thin to be measured is allowed to differ from the rest by this much.
+        span = limits[1] - limits[0]
+        logged_variance = (tally.central_sums(REWARD)[0] + span**2) / tally.squares[0, 0]
+        deviation = math.sqrt(max(logged_variance, squared_reward - reward**2))
+        self._heavy = _heavy_weight(tally, math.ceil(_EVENTS_THAT_SHOW * span / deviation))
+
+        least, most = limits - tally.predicted_range[::-1]
+        if self.shortfall or support is Support.GAPS or not total:
+            self._unseen_levels = {-1: least, 1: most}
+        elif support is Support.UNKNOWN:
+            self._unseen_levels = {
+                -1: max(residual - deviation, least),
+                1: min(residual + deviation, most),
+            }
+        else:
+            self._unseen_levels = {-1: self._level, 1: self._level}
+
+    def value(self, confidence: float = CONFIDENCE) -> Estimate:
+        """The policy's mean reward."""
+        return self._estimate(0, confidence)
+
+    def lift(self, confidence: float = CONFIDENCE) -> Estimate:
+        """The policy's mean reward less the logger's, paired row by row."""
+        return self._estimate(1, confidence)
+
+    def _estimate(self, logged: int, confidence: float) -> Estimate:
+        tally = self._tally
+        value, supported = tally.mean(TERM + self._level * SLACK), 1 - tally.mean(BLIND)
+        if self._stray:
+            value += self._level * (1 - supported)
+        else:
+            value = value / supported if supported > _ROUNDING else tally.mean(REWARD)
+            value = min(max(value, self._limits[0]), self._limits[1])
+        value -= logged * tally.mean(REWARD)
+        z = NormalDist().inv_cdf((1 + confidence) / 2)
+        low, high = (
+            side * max(self._reach(side, level, logged, z) for level in (self._level, unseen))
+            for side, unseen in self._unseen_levels.items()
+        )
+        if not logged:
+            low, high = max(low, self._limits[0]), min(high, self._limits[1])
+        return Estimate(value, min(low, value), max(high, value))
+
+    def _reach(self, side: int, level: float, logged: int, z: float) -> float:
+        """The upper end for `side` times the mean, with unsupported choices at their extreme."""
+        tally = self._tally
+        mix: Floats = side * (
+            TERM + level * SLACK + self._limits[side > 0] * BLIND - logged * REWARD
+        )
+        mean = tally.mean(mix)
+        corners = product((0.0, self._heavy), self._limits, tally.predicted_range + level)
+        imagined = max(
+            side * (guess + weight * (reward - guess) - logged * reward)
+            for weight, reward, guess in corners
+        )
+        excess = max(imagined - mean, 0.0)
+        squares, cubes = tally.central_sums(mix)
+        size = tally.decisions + tally.squares[0, 0] / tally.decisions
+        spread = math.sqrt(squares + excess**2)
+        skew = 2 * (cubes + excess**3) / spread**3 if spread**3 else 0.0
+        return float(mean + (excess + spread * _gamma_quantile(z, skew)) / size)
+
+
+def _heavy_weight(tally: Tally, rows: int) -> float:
+    """The imagined row's weight: the mean of the heaviest few, whose rewards may not have shown."""
+    heaviest = tally.heaviest[:rows]
+    heaviest = heaviest[heaviest > 0]
+    mass = min(float(heaviest.sum()), tally.decisions)
+    return max(mass / max(len(heaviest), 1), tally.squares[0, 0] / tally.decisions)
+
+
+def _gamma_quantile(z: float, skew: float) -> float:
+    """Wilson and Hilferty's quantile of a standardised gamma variable, at normal quantile `z`."""
+    skew = min(max(skew, -2.0), 2.0)
+    step = z / 6 - skew / 36
+    return 2 * step * (3 + 3 * skew * step + (skew * step) ** 2)
