@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from feint.api import Bandit as Bandit
     from feint.api import load as load
     from feint.bandit import Decision as Decision
+    from feint.simulation import simulate as simulate
 
 # Each name loads on first use, so `feint --help` never waits for numba, nor a bandit for Polars.
 _HOMES = {

@@ -1,5 +1,6 @@
 """Many rounds laid out for the engine's compiled loop: a task to play, or a log to learn."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ class Stream(Part):
     columns: Ints  # Beside `offer_keys`: each action's column in `payoffs`, or its label.
     labels: Ints
     payoffs: Floats2
+    offer_payoffs: Floats  # Beside `offer_keys`, if each offer is made once, with its own rewards.
     batch: int  # Rewards arrive together after this many rounds.
     positions: Ints
     probabilities: Floats
@@ -38,7 +40,8 @@ class Stream(Part):
         self.offer_starts = np.cumsum([0, *(len(offer.actions) for offer in offers)])
         self.offer_keys = np.frombuffer(b"".join(offer.keys for offer in offers), np.int64)
         self.columns = self.labels = np.zeros(0, np.int64)
-        self.payoffs = np.zeros((0, 0))
+        self.payoffs, self.offer_payoffs = np.zeros((0, 0)), np.zeros(0)
+        self.positions, self.probabilities, self.rewards = self.labels, np.zeros(0), np.zeros(0)
 
     def __len__(self) -> int:
         return len(self.order)
@@ -55,13 +58,28 @@ class Stream(Part):
         order: Any = None,
         batch: int = 1,
     ) -> "Stream":
-        """`answers` has, for each row, the index of the right one of `actions`, or each's reward."""
+        """`answers` has, by row, the index of the right one of `actions`, or each one's reward."""
         stream = cls(contexts, offers, offer_of, order)
         column_of = {action: column for column, action in enumerate(actions)}
         stream.columns = np.array([column_of[a] for offer in offers for a in offer.actions])
         setattr(stream, "labels" if np.ndim(answers) == 1 else "payoffs", answers)
-        stream.batch, stream.positions = batch, np.zeros(len(stream), np.int64)
-        stream.probabilities, stream.rewards = np.zeros((2, len(stream)))
+        return stream.replay(stream.order, batch)
+
+    @classmethod
+    def queries(cls, contexts: Block, offers: Sequence[Offer], rewards: Sequence[Any]) -> "Stream":
+        """A task with an offer for each row, and its rewards in the order it was given in."""
+        stream = cls(contexts, offers, np.arange(len(offers)), None)
+        given = [np.argsort(list(offer.positions.values())) for offer in offers]
+        stream.columns = np.concatenate(given)
+        stream.offer_payoffs = np.concatenate(list(map(np.take, rewards, given)))
+        return stream.replay(stream.order)
+
+    def replay(self, order: Any, batch: int = 1) -> "Stream":
+        """This task from its start, in another order. The two share all but their results."""
+        stream = copy.copy(self)
+        stream.order, stream.batch, stream.decided, stream.learned = order, batch, 0, 0
+        stream.positions = np.zeros(len(order), np.int64)
+        stream.probabilities, stream.rewards = np.zeros((2, len(order)))
         return stream
 
     @classmethod
@@ -87,7 +105,10 @@ class Stream(Part):
 
     @kernel
     def payoff(self, row: int, position: int) -> float:
-        column = self.columns[self.offer_starts[self.offer_of[row]] + position]
+        place = self.offer_starts[self.offer_of[row]] + position
+        if len(self.offer_payoffs):
+            return self.offer_payoffs[place]  # type: ignore[no-any-return]
+        column = self.columns[place]
         if len(self.labels):
             return 1.0 if self.labels[row] == column else 0.0
         return self.payoffs[row, column]  # type: ignore[no-any-return]

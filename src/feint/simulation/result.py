@@ -1,0 +1,46 @@
+"""What happened in each round of a task that was played."""
+
+from functools import cached_property
+
+import numpy as np
+
+from feint.bandit import Action, Learner, Stream
+from feint.compiled import Floats, Ints
+
+
+class Simulation:
+    """`rows`, `actions`, `probabilities` and `rewards` are by round, in the order played.
+
+    `rows` counts from 0 in the table, and `bandit` is the player as the last round left it.
+    """
+
+    def __init__(self, name: str, bandit: Learner, played: Stream) -> None:
+        self.name, self.bandit = name, bandit
+        self.rows: Ints = played.order
+        self.probabilities: Floats = played.probabilities
+        self.rewards: Floats = played.rewards
+        self._offered = [action for offer in played.offers for action in offer.actions]
+        self._chosen = played.offer_starts[played.offer_of[played.order]] + played.positions
+
+    @cached_property
+    def actions(self) -> list[Action]:
+        """The action drawn in each round."""
+        return list(map(self._offered.__getitem__, self._chosen.tolist()))
+
+    @property
+    def rounds(self) -> int:
+        return len(self.rewards)
+
+    @property
+    def mean_reward(self) -> float:
+        return float(self.rewards.mean())
+
+    def curve(self, points: int = 20) -> tuple[Ints, Floats]:
+        """Cut the rounds into equal spans. Returns each one's last round, and its mean reward."""
+        edges = np.unique(np.linspace(0, self.rounds, points + 1).round().astype(np.int64))
+        return edges[1:], np.add.reduceat(self.rewards, edges[:-1]) / np.diff(edges)
+
+    def __repr__(self) -> str:
+        return (
+            f"Simulation({self.name!r}, rounds={self.rounds}, mean_reward={self.mean_reward:.4g})"
+        )
