@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from feint import conformance as conformance
     from feint import explorers as explorers
     from feint import models as models
     from feint.api import Bandit as Bandit
@@ -22,7 +23,7 @@ _HOMES = {
     "read_table": "formats",
     "evaluate": "offline",
 }
-_PACKAGES = ("explorers", "models")
+_PACKAGES = ("conformance", "explorers", "models")
 
 __all__ = [*_HOMES, *_PACKAGES]
 
