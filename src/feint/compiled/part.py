@@ -120,9 +120,10 @@ class Part:
         derived = ("_words", "_reals", "compiled_type")
         state = {name: value for name, value in vars(self).items() if name not in derived}
         for name, field in self.fields.items():
-            if not field.scratch:
-                state[name] = getattr(self, name)
-            elif isinstance(field.kind, ArrayKind):
+            if field.kind in (int, float, bool):
+                if not field.scratch:
+                    state[name] = getattr(self, name)
+            elif field.scratch and name in state:  # `resize` may not have made it yet.
                 state[name] = list(state[name].shape)
         return dict(sorted(state.items()))
 
