@@ -7,6 +7,7 @@ cannot allocate, so `_learn` answers NOT_READY, having changed nothing, when Pyt
 from collections.abc import Callable
 
 from feint.bandit.offer import Action, Offer
+from feint.bandit.provenance import Provenance
 from feint.bandit.stream import Stream
 from feint.compiled import Floats, Ints, Part, Scratch, kernel
 from feint.compiled.bits import RandomStream, as_floats, as_ints
@@ -23,12 +24,14 @@ class Engine(Part):
     turn: Turn
     explorer: Explorer
     sampler: RandomStream
+    provenance: Provenance
     min_exploration: float
     unnamed: Scratch[bool]
     untouched: Scratch[bool]  # Whether nothing has been learned since the last draw.
 
     def __init__(self, explorer: Explorer, seed: int | None) -> None:
         self.turn, self.explorer, self.sampler = Turn(seed or 0), explorer, RandomStream(seed)
+        self.provenance = Provenance()
         self.action_names: list[Action | None] = [None] * self.turn.known_actions.capacity
         explorer.resize(self.turn.features.vocabulary.capacity, self.turn.known_actions.capacity)
 
@@ -142,6 +145,7 @@ class Engine(Part):
         self.explorer.learn(turn)
         features.observe()
         turn.tally()
+        self.provenance.record(keys, values, offer[chosen], reward)
         return CHORES if turn.upkeep_due or features.unnamed or self.unnamed else DONE
 
     @kernel

@@ -21,6 +21,7 @@ from feint.bandit.decision import Decision, Serials, in_slot
 from feint.bandit.driver import Driver, Progress
 from feint.bandit.engine import DRAW, DRAW_BEST, ESTIMATE, LOOK, Engine
 from feint.bandit.offer import Action, Actions, Offer, read_offer
+from feint.bandit.provenance import Provenance
 from feint.bandit.stream import Stream
 from feint.compiled.bits import RandomStream
 from feint.features import Context, Reader, Row
@@ -76,6 +77,11 @@ class Learner:
     def rounds(self) -> int:
         """How many rewards have been learned."""
         return self._driver.engine.turn.rounds
+
+    @property
+    def provenance(self) -> Provenance:
+        """What `evaluate` recognises the learned rows by."""
+        return self._driver.engine.provenance
 
     @property
     def min_exploration(self) -> float:
