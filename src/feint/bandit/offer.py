@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from feint.features import Context, Reader, Row, context_of, refuse_infinite
-from feint.features.keys import text_key
+from feint.features.keys import action_key
 from feint.models import MAX_ACTIONS
 
 Action: TypeAlias = str | int
@@ -41,11 +41,6 @@ class Offer(NamedTuple):
             return rest
         gone = self.positions[action]
         return rest._replace(features=self.features[:gone] + self.features[gone + 1 :])
-
-
-@lru_cache(maxsize=1 << 14)
-def action_key(action: Action) -> int:
-    return text_key(f"s{action}" if isinstance(action, str) else f"i{action}")
 
 
 def _plain(action: Any) -> Action:

@@ -29,6 +29,11 @@ def child_key(parent: int, name: str) -> int:
     return text_key(f"{parent}/{name}") & -2
 
 
+@lru_cache(maxsize=1 << 14)
+def action_key(action: str | int) -> int:
+    return text_key(f"s{action}" if isinstance(action, str) else f"i{action}")
+
+
 @lru_cache(maxsize=64)
 def vector_keys(parent: int, length: int) -> bytes:
     start = np.uint64(child_key(parent, "[]") % 2**64)
