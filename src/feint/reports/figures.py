@@ -38,12 +38,17 @@ def inline_svg(draw: Callable[[Axes], object], width: float = 8, height: float =
     Dollar signs are not read as mathematics, so a log axis needs a plain tick formatter.
     Pass labels to `legend` explicitly: by itself it drops those that start with an underscore.
     """
-    text = io.StringIO()
+    document = figure_bytes(draw, "svg", width, height).decode()
+    return Markup(document[document.index("<svg") :])
+
+
+def figure_bytes(draw: Callable[[Axes], object], kind: str, width: float, height: float) -> bytes:
+    """The same as the contents of a file, of a `kind` such as `png`, `svg` or `pdf`."""
+    file = io.BytesIO()
     with _drawing, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         # The browser draws the text, with its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure(figsize=(width, height), layout="constrained")
         draw(figure.subplots())
-        figure.savefig(text, format="svg", metadata=_NO_METADATA)
-    document = text.getvalue()
-    return Markup(document[document.index("<svg") :])
+        figure.savefig(file, format=kind, dpi=150, metadata=_NO_METADATA if kind == "svg" else None)
+    return file.getvalue()

@@ -19,13 +19,15 @@ class Simulation:
         self.rows: Ints = played.order
         self.probabilities: Floats = played.probabilities
         self.rewards: Floats = played.rewards
-        self._offered = [action for offer in played.offers for action in offer.actions]
-        self._chosen = played.offer_starts[played.offer_of[played.order]] + played.positions
+        self._played = played
 
     @cached_property
     def actions(self) -> list[Action]:
         """The action drawn in each round."""
-        return list(map(self._offered.__getitem__, self._chosen.tolist()))
+        played = self._played
+        offered = [action for offer in played.offers for action in offer.actions]
+        chosen = played.offer_starts[played.offer_of[self.rows]] + played.positions
+        return list(map(offered.__getitem__, chosen.tolist()))
 
     @property
     def rounds(self) -> int:
@@ -34,6 +36,18 @@ class Simulation:
     @property
     def mean_reward(self) -> float:
         return float(self.rewards.mean())
+
+    @property
+    def uniform_reward(self) -> float:
+        """The mean reward that uniform play expects in the same rounds."""
+        played = self._played
+        counts = np.diff(played.offer_starts)
+        if len(played.labels):
+            return float(1 / counts[0])
+        if len(played.payoffs):
+            return float(played.payoffs[self.rows].mean())
+        totals = np.add.reduceat(played.offer_payoffs, played.offer_starts[:-1])
+        return float((totals / counts)[self.rows].mean())
 
     def curve(self, points: int = 20) -> tuple[Ints, Floats]:
         """Cut the rounds into equal spans. Returns each one's last round, and its mean reward."""
