@@ -1,22 +1,20 @@
 """Logged decisions: only the chosen action's reward is known."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from datetime import UTC, datetime
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from feint.formats.messages import listed, place
 from feint.formats.table import Action, Contexts, Floats, Integers, sorted_actions, take_contexts
 
 EVENTS_PER_BATCH = 1024
-
-
-def place(source: str, unit: str, number: int) -> str:
-    """Where a message points, such as `clicks.csv line 41`."""
-    return f"{source} {unit} {number}"
 
 
 class Offer(NamedTuple):
@@ -106,6 +104,12 @@ class Batch:
     def offer(self, row: int) -> Offer | None:
         return self.offers[row] if isinstance(self.offers, list) else self.offers
 
+    def distinct_offers(self) -> list[Offer]:
+        """The offers of this batch. One that many rows share comes once."""
+        if isinstance(self.offers, Offer):
+            return [self.offers]
+        return list({id(offer): offer for offer in self.offers or []}.values())
+
     @cached_property
     def positions(self) -> Integers:
         """Each chosen action's index in its row's offer, or in `actions` if there is no offer."""
@@ -185,11 +189,28 @@ def not_offered(action: Action, offered: Sequence[Action]) -> str:
                 f"the action is {action!r} but the offered one is {other!r}: a number and a "
                 "text are different actions. Give both the same type."
             )
-    shown = ", ".join(map(repr, offered[:10])) + (", ..." if len(offered) > 10 else "")
     return (
-        f"the action {action!r} was not offered ({shown}). "
+        f"the action {action!r} was not offered ({listed(offered, 10)}). "
         "Correct the row, or add the action to the offered ones."
     )
+
+
+def names_or_positions(names: Sequence[Any]) -> list[Action]:
+    """The actions' names if each has one of its own; otherwise their positions, from 0."""
+    named = all(type(name) in (str, int) and name != "" for name in names)
+    return list(names if named and len(set(names)) == len(names) else range(len(names)))
+
+
+def seconds(time: object) -> float:
+    """Seconds since 1970 from a number, a datetime or ISO 8601 text (UTC if it has no zone)."""
+    try:
+        if isinstance(time, str):
+            time = datetime.fromisoformat(time)
+        if isinstance(time, datetime):
+            return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+        return float(time) if isinstance(time, int | float) else math.nan
+    except (ValueError, OverflowError):
+        return math.nan
 
 
 class Log:
@@ -221,6 +242,15 @@ class Log:
         batches = self._batches() if callable(self._batches) else self._batches
         return (batch for batch in batches if len(batch))
 
+    def checked(self) -> "Log":
+        """Read the start now, so that a wrong name fails at once. A short log is then kept."""
+        rest = iter(self)
+        start = list(islice(rest, 2))
+        if len(start) < 2:
+            return Log(start, self.name)
+        begun = [chain(start, rest)]
+        return Log(lambda: begun.pop() if begun else self, self.name)
+
     def __repr__(self) -> str:
         return f"Log({self.name!r})"
 
@@ -230,6 +260,6 @@ class Log:
         found: set[Action] = set()
         for batch in self:
             found.update(batch.actions)
-            for offer in [batch.offers] if isinstance(batch.offers, Offer) else batch.offers or []:
+            for offer in batch.distinct_offers():
                 found.update(offer.actions)
         return sorted_actions(found)

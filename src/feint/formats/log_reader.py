@@ -1,13 +1,20 @@
 """Read past decisions as a `Log`."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from numbers import Real
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-import polars as pl
-
-from feint.formats.log import Batch, Log, Offer
-from feint.formats.table_reader import read_frame
+from feint.formats.dsjson import dsjson_events
+from feint.formats.log import Batch, Log
+from feint.formats.messages import Notes
+from feint.formats.offers import read_catalogue
+from feint.formats.sheet_log import Roles, SheetLog, described
+from feint.formats.sources import as_path, format_of, open_sheets
+from feint.formats.table import Action
+from feint.formats.vw import vw_log_events
 
 
 def read_log(
@@ -20,24 +27,85 @@ def read_log(
     actions: Any = None,
     slot: str | None = None,
     default_reward: float | None = None,
+    format: str | None = None,
+    known_actions: Sequence[Action] = (),
 ) -> Log:
-    """Read a path, a data frame or a list of mappings."""
+    """Read a path, a data frame or a list of mappings. A large file is streamed.
+
+    `action`, `reward`, `probability` and `slot` name columns. `context` names the columns that
+    were known before the decision (default: all others). `actions` gives the offered actions: a
+    list, a mapping from each to its features, a table with a row for each, or the name of a column
+    that lists them. A missing reward is an error unless `default_reward` is given. In a file
+    without types, `14` is the text "14" if that is among `actions` or `known_actions`.
+
+    >>> log = read_log([{"sky": "sun", "action": "cap", "reward": 1, "probability": 0.5}])
+    >>> [(batch.contexts, batch.action(0)) for batch in log]
+    [([{'sky': 'sun'}], 'cap')]
+    """
+    if default_reward is not None and not (
+        isinstance(default_reward, Real) and math.isfinite(default_reward)
+    ):
+        raise ValueError(f"default_reward is {default_reward!r}. Give a finite number.")
+    renamed = (action, reward, context, slot) != ("action", "reward", None, None)
     if isinstance(source, Log):
+        if renamed or probability != "probability" or (actions, default_reward) != (None, None):
+            raise ValueError(f"{source} is read already. Give these options with its source.")
         return source
-    name, frame = read_frame(source)
-    if context is None:
-        context = [c for c in frame.columns if c not in (action, reward, probability, slot)]
-    names = frame[action].unique().sort()
-    rewards = frame[reward].cast(pl.Float64)
-    features = list(actions.values()) if isinstance(actions, Mapping) else None
-    batch = Batch(
-        frame.select(context) if context else pl.DataFrame(height=len(frame)),
-        names.to_list(),
-        names.search_sorted(frame[action]).to_numpy().astype(np.int64),
-        (rewards if default_reward is None else rewards.fill_null(default_reward)).to_numpy(),
-        frame[probability].cast(pl.Float64).to_numpy() if probability in frame.columns else None,
-        None if actions is None else Offer(list(actions), features),
-        slots=None if slot is None else (frame[slot] - frame[slot].min()).to_numpy(),
-        source=name,
-    )
-    return Log([batch], name)
+    wanted = [name for name in (action, reward, probability, slot) if name]
+    if len(set(wanted)) < len(wanted):
+        raise ValueError(f"One column has two roles among {wanted}. Name a column for each.")
+    notes = Notes()
+    path = as_path(source)
+    format = format_of(path, wanted, format)
+    offered = actions if isinstance(actions, str) and not _names_a_file(actions) else None
+    catalogue = None if actions is None or offered else read_catalogue(actions, action, notes)
+
+    if format == "libsvm":
+        raise ValueError(
+            f"{path} is a LIBSVM table, with the right answer for every row and no logged "
+            "decisions. Use read_table or `feint simulate`."
+        )
+    if path is not None and format is not None and format.startswith(("vw", "dsjson")):
+        if renamed or offered or probability not in (None, "probability"):
+            raise ValueError(f"{path} is a {format} log, which has no columns to name. Name none.")
+        events = (
+            dsjson_events(path, default_reward, notes)
+            if format == "dsjson"
+            else vw_log_events(path, format, catalogue, notes)
+        )
+        plain = Log.of(events, str(path), "line")
+
+        def batches() -> Iterator[Batch]:
+            empty = True
+            for batch in plain:
+                empty = False
+                changes = {} if probability else {"probabilities": None, "distributions": None}
+                if catalogue is not None:
+                    changes["offers"] = described(batch.offers, catalogue)
+                yield replace(batch, **changes) if changes else batch
+            if empty:
+                raise ValueError(f"{path} has no labelled events, so there is nothing to read.")
+
+        log = Log(batches, str(path))
+    else:
+        name, sheets = open_sheets(source, format, wanted, notes)
+        context = (
+            [context] if isinstance(context, str) else context and list(dict.fromkeys(context))
+        )
+        roles = Roles(
+            action,
+            reward,
+            probability,
+            context,
+            slot,
+            default_reward,
+            offered,
+            catalogue,
+            known_actions,
+        )
+        log = Log(SheetLog(sheets, roles).batches, name)
+    return log.checked()
+
+
+def _names_a_file(name: str) -> bool:
+    return Path(name).expanduser().is_file() or bool(Path(name).suffix)

@@ -1,0 +1,72 @@
+"""Open a file, compressed or not, and read its lines."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+import msgspec
+
+from feint.formats.messages import place
+
+HEAD_BYTES = 1 << 18
+_OBJECT = msgspec.json.Decoder(dict[str, Any])
+
+
+def first_bytes(path: Path) -> bytes:
+    with path.open("rb") as raw:
+        return raw.read(8)
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """The file's text, unpacked if it is gzip, with every kind of line ending as a newline."""
+    opener = gzip.open if first_bytes(path).startswith(b"\x1f\x8b") else open
+    with opener(path, "rt", encoding="utf-8-sig") as text:
+        try:
+            yield text
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise ValueError(
+                f"{path} is a damaged or unfinished gzip file ({error}). Copy or write it again."
+            ) from None
+        except UnicodeDecodeError as error:
+            raise ValueError(
+                f"{path} is not UTF-8 text: it holds the byte {error.object[error.start]:#04x}. "
+                'Save it as UTF-8 (in Excel, "CSV UTF-8").'
+            ) from None
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+    with open_text(path) as text:
+        yield from enumerate(text, 1)
+
+
+def head_lines(path: Path) -> list[str]:
+    """The first lines, whole: enough to tell the format and to find a header."""
+    lines, size = [], 0
+    for _, line in numbered_lines(path):
+        lines.append(line)
+        size += len(line)
+        if size > HEAD_BYTES and len(lines) > 20:
+            break
+    return lines
+
+
+def check_readable(path: Path) -> None:
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file {path}. Check the name and the folder.")
+    if not path.is_file():
+        kind = "a folder" if path.is_dir() else "a pipe or a device, which cannot be read twice"
+        raise ValueError(f"{path} is {kind}. Name a file.")
+
+
+def json_object(line: str, path: Path, number: int) -> dict[str, Any]:
+    try:
+        return _OBJECT.decode(line)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(
+            f"{place(str(path), 'line', number)}: this is not one JSON object ({error}). "
+            "Correct or remove the line."
+        ) from None

@@ -1,0 +1,101 @@
+"""Sources with types of their own: data frames, Parquet, Arrow, mappings and JSON."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from feint.formats.files import json_object, numbered_lines, open_text
+from feint.formats.messages import place, quoted
+from feint.formats.sheet import Sheet
+
+CELLS_PER_SHEET = 1 << 20
+RECORDS_PER_SHEET = 4096
+_CHARACTERS_PER_SHEET = 1 << 22
+
+
+def as_polars(data: Any) -> pl.DataFrame | None:
+    """Any library's data frame as a Polars one; None if this is no data frame."""
+    if isinstance(data, pl.DataFrame):
+        return data
+    import narwhals as nw
+
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    if not frame.implementation.is_pandas_like():
+        return frame.to_polars()
+    # Column by column, since the direct route needs PyArrow and refuses mixed columns.
+    columns = []
+    for column in frame.iter_columns():
+        values = column.to_numpy()
+        if values.dtype == object:
+            gaps = column.is_null().to_numpy()
+            values = np.where(gaps, None, values).tolist()
+        columns.append(pl.Series(str(column.name), values, strict=False))
+    return pl.DataFrame(columns)
+
+
+def frame_sheet(frame: pl.DataFrame, source: str, first: int = 1) -> Sheet:
+    return Sheet(frame, source, "row", np.arange(first, first + len(frame)))
+
+
+def columnar_sheets(path: Path, arrow: bool) -> Iterator[Sheet]:
+    """A Parquet or Arrow file, a few megabytes at a time."""
+    try:
+        scan = (pl.scan_ipc if arrow else pl.scan_parquet)(path.resolve(), glob=False)
+        rows = max(256, CELLS_PER_SHEET // max(1, len(scan.collect_schema())))
+        first = 1
+        for frame in scan.collect_batches(chunk_size=rows):
+            yield frame_sheet(frame, str(path), first)
+            first += len(frame)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise ValueError(
+            f"{path} is damaged or unfinished ({str(error).splitlines()[0]}). "
+            "Copy or write it again."
+        ) from None
+
+
+def record_sheets(records: Sequence[Any], source: str) -> Iterator[Sheet]:
+    for start in range(0, len(records), RECORDS_PER_SHEET):
+        some = records[start : start + RECORDS_PER_SHEET]
+        for row, record in enumerate(some, start + 1):
+            if not isinstance(record, Mapping):
+                raise TypeError(
+                    f"{place(source, 'row', row)}: {quoted(record)} is not a mapping. "
+                    "Give each row as a mapping from column names to values."
+                )
+        yield Sheet(some, source, "row", np.arange(start + 1, start + 1 + len(some)))
+
+
+def json_line_sheets(path: Path) -> Iterator[Sheet]:
+    lines = ((number, line) for number, line in numbered_lines(path) if not line.isspace())
+    while True:
+        records, numbers, size = [], [], 0
+        for number, line in islice(lines, RECORDS_PER_SHEET):
+            records.append(json_object(line, path, number))
+            numbers.append(number)
+            if (size := size + len(line)) > _CHARACTERS_PER_SHEET:
+                break
+        if not records:
+            return
+        yield Sheet(records, str(path), "line", np.array(numbers))
+
+
+def json_array_sheets(path: Path) -> Iterator[Sheet]:
+    with open_text(path) as text:
+        document = text.read()
+    try:
+        records = msgspec.json.decode(document, type=list[dict[str, Any]])
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(
+            f"{path} is not a JSON list of objects ({error}). Correct it, or write one object "
+            "on each line."
+        ) from None
+    return record_sheets(records, str(path))

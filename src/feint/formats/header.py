@@ -1,0 +1,63 @@
+"""Column names: which row holds them, and which one a user means."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from feint.formats.messages import listed
+
+TITLE_ROWS = 30
+_ROW_NUMBERS = re.compile(r"Unnamed: 0|__index_level_\d+__")
+
+
+def folded(name: str) -> str:
+    """A name without the differences that people do not mean: case, padding, `_` for a space."""
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def find_column(name: str, columns: Sequence[str]) -> str | None:
+    if name in columns:
+        return name
+    wanted = folded(name)
+    alike = [column for column in columns if folded(column) == wanted]
+    if len(alike) > 1:
+        raise ValueError(f"{name!r} could mean any of {listed(alike)}. Spell it exactly.")
+    return alike[0] if alike else None
+
+
+def matches(row: Iterable[str], wanted: Sequence[str]) -> int:
+    """How many of the wanted names are cells of this row."""
+    return len(set(map(folded, wanted)).intersection(map(folded, row)))
+
+
+def header_row(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
+    """The row with most of the wanted names, else the first one too full to be a title."""
+    found = [matches(row, wanted) for row in rows]
+    if any(found):
+        return found.index(max(found))
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    return next((row for row, count in enumerate(filled) if 2 * count > max(filled)), 0)
+
+
+def column_names(cells: Sequence[str], where: str) -> list[str]:
+    """A header's names. A column without one is known by its position."""
+    names = [cell.strip() or _unnamed(position) for position, cell in enumerate(cells)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(
+            f"{where}: the header has {listed(repeated)} more than once. Give each column a "
+            "name of its own, in a row above the data."
+        )
+    return names
+
+
+def is_row_number(name: str) -> bool:
+    """Whether this is the index that pandas or R wrote. In a sorted table it leaks the label."""
+    return _ROW_NUMBERS.fullmatch(name) is not None
+
+
+def is_unnamed(name: str) -> bool:
+    return name.startswith("Unnamed: ")
+
+
+def _unnamed(position: int) -> str:
+    return f"Unnamed: {position}"

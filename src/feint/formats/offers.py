@@ -1,0 +1,126 @@
+"""The offered actions of a log: given once for all rows, or in a column."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from feint.formats.frames import as_polars
+from feint.formats.log import Offer
+from feint.formats.messages import Notes, listed, quoted
+from feint.formats.sheet import Sheet, as_action, spell_integers, whole_number
+from feint.formats.sources import as_path, format_of, open_sheets
+from feint.formats.table import Action
+
+MOST_ACTIONS = 10_000
+
+
+def checked_offer(actions: Any, features: Any = None) -> Offer:
+    """An offer from a user's lists. Errors leave the place for the caller to add."""
+    if isinstance(actions, Mapping):
+        actions, features = list(actions), [one or {} for one in actions.values()]
+    if isinstance(actions, str | bytes) or not isinstance(actions, Iterable):
+        raise ValueError(f"the offered actions are {quoted(actions)}. Give a list of them.")
+    names = list(actions)
+    if not set(map(type, names)) <= {str, int}:
+        try:
+            names = list(map(as_action, names))
+        except TypeError as error:
+            raise ValueError(f"an offered action {error}") from None
+    if not names or None in names:
+        raise ValueError("the list of offered actions is empty or has a gap. Name each action.")
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(f"{listed(repeated)} is offered more than once. List each action once.")
+    if features is not None and not (
+        isinstance(features, list)
+        and len(features) == len(names)
+        and all(one is None or isinstance(one, Mapping | list) for one in features)
+    ):
+        raise ValueError(
+            f"the actions' features are {quoted(features)}. Give a mapping for each of the "
+            f"{len(names)} offered actions."
+        )
+    return Offer(names, features)
+
+
+def read_catalogue(actions: Any, key: str, notes: Notes) -> Offer:
+    """A list, a mapping from action to features, or a table with a row for each action."""
+    is_table = isinstance(actions, str | os.PathLike) or (
+        any(isinstance(one, Mapping) for one in actions[:1])
+        if isinstance(actions, list | tuple)
+        else not isinstance(actions, Mapping) and as_polars(actions) is not None
+    )
+    if is_table:
+        format = format_of(as_path(actions), [key], None)
+        names: list[Action | None] = []
+        features: list[Any] = []
+        for sheet in open_sheets(actions, format, [key], notes)[1]():
+            column = sheet.require(key, "actions' names")
+            distinct, index = sheet.actions(column, "action")
+            names += [distinct[at] for at in index]
+            rows = sheet.contexts(None, [column])
+            features += rows if isinstance(rows, list) else rows.to_dicts()
+        if sheet.spelled and spell_integers(names):
+            names = list(map(whole_number, names))
+        arguments = (names, features if any(features) else None)
+    try:
+        return checked_offer(*arguments) if is_table else checked_offer(actions)
+    except ValueError as error:
+        raise ValueError(f"actions: {error}") from None
+
+
+def row_offers(
+    sheet: Sheet, column: str, features_column: str | None, spell: Any
+) -> Offer | list[Offer]:
+    """Each row's offer. Rows that repeat the row before them share its object."""
+    cells = sheet.values(column)
+    features = sheet.values(features_column) if features_column else [None] * len(cells)
+    offers: list[Offer] = []
+    before = None
+    for row, pair in enumerate(zip(cells, features, strict=True)):
+        if pair != before:
+            before = pair
+            try:
+                offer = checked_offer(_listed_in(pair[0], spell), pair[1])
+            except ValueError as error:
+                raise ValueError(f"{sheet.where(row)}: {error}") from None
+        offers.append(offer)
+    return offers[0] if offers[0] is offers[-1] else offers
+
+
+def row_distributions(
+    sheet: Sheet, column: str, offers: Offer | list[Offer]
+) -> list[Sequence[float] | None]:
+    distributions = []
+    for row, cell in enumerate(sheet.values(column)):
+        offer = offers if isinstance(offers, Offer) else offers[row]
+        if isinstance(cell, Mapping):
+            cell = [cell.get(action, cell.get(str(action), 0.0)) for action in offer.actions]
+        distributions.append(cell and checked_distribution(cell, offer, sheet.where(row)))
+    return [distribution or None for distribution in distributions]
+
+
+def checked_distribution(values: Any, offer: Offer, where: str) -> list[float]:
+    try:
+        chances = msgspec.convert(values, list[float])
+    except msgspec.ValidationError:
+        chances = []
+    if len(chances) != len(offer.actions) or not 0 <= min(chances) <= max(chances) <= 1:
+        raise ValueError(
+            f"{where}: the probabilities are {quoted(values)}. Give a number from 0 to 1 for each "
+            f"of the {len(offer.actions)} offered actions."
+        )
+    return chances
+
+
+def _listed_in(cell: Any, spell: Any) -> Any:
+    """A list as it is, or the actions of a text such as `a|b`, `a, b` or `["a", "b"]`."""
+    if not isinstance(cell, str):
+        return cell
+    inner = cell.strip().strip("[]")
+    parts = re.split("[|;,]", inner) if re.search("[|;,]", inner) else inner.split()
+    return [spell(part.strip().strip("'\"")) for part in parts]
