@@ -7,7 +7,8 @@ Unlike the paper, gamma grows with the round, and tied leaders share equally.
 import math
 
 from feint.compiled import kernel
-from feint.explorers._base import ModelExplorer, highest
+from feint.explorers._base import ModelExplorer
+from feint.explorers.parts.gaps import weight_by_gap
 from feint.models import Model, Turn
 from feint.models._checks import positive
 
@@ -32,13 +33,4 @@ class SquareCB(ModelExplorer):
     @kernel
     def distribute(self, turn: Turn) -> None:
         self.estimate(turn)
-        means, probabilities, count = turn.means, turn.probabilities, turn.offered
-        gamma, best = self.scale * math.sqrt(turn.rounds + 1.0), highest(means, count)
-        leaders, left = 0, 1.0
-        for position in range(count):
-            probabilities[position] = 1.0 / (count + gamma * (best - means[position]))
-            leaders += means[position] == best
-            left -= probabilities[position]
-        for position in range(count if leaders < count else 0):
-            if means[position] == best:
-                probabilities[position] += left / leaders
+        weight_by_gap(turn, self.scale * math.sqrt(turn.rounds + 1.0))

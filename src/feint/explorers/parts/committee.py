@@ -1,0 +1,72 @@
+"""Several linear policies that vote."""
+
+import numpy as np
+
+from feint.compiled import Floats, Ints, Scratch, kernel
+from feint.explorers._base import highest
+from feint.models import MAX_ACTIONS, Turn
+from feint.models._checks import whole
+from feint.models.sgd import SGD
+
+MOST_MEMBERS = 256
+
+
+class Committee(SGD):
+    """One `sgd` model with a row for each action and member, so the context is read once."""
+
+    members: int
+    stride: int  # A power of two, as the model's rows must come to.
+    scores: Scratch[Floats]  # One member's, by position.
+
+    def __init__(self, members: int, rate: float) -> None:
+        super().__init__(rate=rate)
+        self.members = members
+        self.stride = 1 << max(members - 1, 0).bit_length()
+        self.scores = np.zeros(MAX_ACTIONS)
+
+    def resize(self, features: int, actions: int) -> None:
+        super().resize(features, actions * self.stride)
+
+    def forget(self, slots: Ints, rows: Ints) -> None:
+        super().forget(slots, (rows[:, None] * self.stride + np.arange(self.stride)).ravel())
+
+    def rescale(self, turn: Turn, factor: float, shift: float) -> None:
+        self.weights *= factor
+        self.weights[:, 0] += np.repeat(turn.intercept_shifts(factor, shift), self.stride)
+
+    @kernel
+    def seat(self, turn: Turn, member: int, position: int) -> int:
+        return turn.rows[position] * self.stride + member  # type: ignore[no-any-return]
+
+    @kernel
+    def score(self, turn: Turn, member: int) -> None:
+        """After `read`, fill `scores` with a member's estimates."""
+        for position in range(turn.offered):
+            self.scores[position] = self.mean_of(turn, self.seat(turn, member, position))
+
+    @kernel
+    def poll(self, turn: Turn) -> None:
+        """Give each action its share of the votes as its probability."""
+        self.read(turn)
+        for position in range(turn.offered):
+            turn.probabilities[position] = 0.0
+        for member in range(self.members):
+            self.score(turn, member)
+            add_vote(turn, self.scores, 1.0 / self.members)
+
+
+@kernel
+def add_vote(turn: Turn, scores: Floats, weight: float) -> None:
+    """Share `weight` more probability evenly among the actions with the highest score."""
+    best, leaders = highest(scores, turn.offered), 0
+    for position in range(turn.offered):
+        leaders += scores[position] == best
+    for position in range(turn.offered):
+        if scores[position] == best:
+            turn.probabilities[position] += weight / leaders
+
+
+def committee_size(name: str, value: int) -> int:
+    if whole(name, value) > MOST_MEMBERS:
+        raise ValueError(f"{name} is {value}, but the limit is {MOST_MEMBERS}.")
+    return value
