@@ -5,6 +5,7 @@ import itertools
 import math
 import os
 import struct
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -141,17 +142,25 @@ class Decision(msgspec.Struct, frozen=True, eq=False, gc=False):
                 f"The decision's action {record.action!r} is not among its actions with "
                 f"probability {record.probability}. Keep the line as to_json() wrote it."
             )
-        row = _READER.read(record.context)
-        if np.isinf(np.frombuffer(row[1])).any():
-            refuse_infinite(record.context)
-        return cls(
-            record.action,
-            record.time,
-            record.slot,
-            in_slot(row, record.slot),
-            offer,
-            offer.positions[record.action],
-            struct.pack(f"{len(chances)}d", *map(chances.get, offer.actions)),
-            "",
-            record.id,
+        decision = cls.of(
+            record.context, offer, record.action, chances, record.id, record.time, record.slot
         )
+        if np.isinf(np.frombuffer(decision.row[1])).any():
+            refuse_infinite(record.context)
+        return decision
+
+    @classmethod
+    def of(
+        cls,
+        context: Any,
+        offer: Offer,
+        action: Action,
+        chances: Mapping[Any, float],
+        id: str,
+        time: float,
+        slot: int | None = None,
+    ) -> "Decision":
+        """A decision that was made earlier, from a record that the caller has checked."""
+        packed = struct.pack(f"{len(chances)}d", *map(chances.get, offer.actions))
+        row = in_slot(_READER.read(context), slot)
+        return cls(action, time, slot, row, offer, offer.positions[action], packed, "", id)

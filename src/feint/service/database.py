@@ -1,0 +1,222 @@
+"""One connection to SQLite or PostgreSQL, behind the few calls that the ledger needs."""
+
+import re
+import sqlite3
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from feint.service.extras import require
+
+ROWS_PER_INSERT = 64
+PATIENCE_SECONDS = 5
+
+
+class Unavailable(OSError):
+    """The database cannot be reached or written for now."""
+
+
+class Database(ABC):
+    """Connects on demand and again after any failure. For one thread at a time."""
+
+    name: str  # safe to print
+    failure: type[Exception]
+    begin: str
+    now: str  # microseconds since 1970, by the clock that all replicas share
+    larger: str
+    time_type: str
+    bytes_type: str
+
+    def __init__(self) -> None:
+        self._connection: Any = None
+        self._in_transaction = False
+
+    @abstractmethod
+    def has_ledger(self) -> bool: ...
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Get ready for the tables to be made, perhaps by several processes at once."""
+
+    @abstractmethod
+    def tidy(self) -> None:
+        """Do housekeeping that would otherwise delay a commit."""
+
+    @abstractmethod
+    def _connect(self) -> Any: ...
+
+    def _spell(self, sql: str) -> str:
+        return sql
+
+    def rows(self, sql: str, *values: object) -> list[Any]:
+        return self._execute(sql, values)[0]
+
+    def change(self, sql: str, *values: object) -> int:
+        """Run a statement, and return how many rows it changed."""
+        return self._execute(sql, values)[1]
+
+    def insert(self, table: str, row: str, rows: Sequence[Sequence[object]]) -> int:
+        """Add the rows that break no unique index, and return their number.
+
+        One statement takes many rows, since each statement waits for the interpreter's lock.
+        """
+        added = 0
+        for start in range(0, len(rows), ROWS_PER_INSERT):
+            some = rows[start : start + ROWS_PER_INSERT]
+            sql = f"INSERT INTO {table} VALUES {','.join([row] * len(some))} ON CONFLICT DO NOTHING"
+            added += self.change(sql, *chain.from_iterable(some))
+        return added
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.change(self.begin)
+        self._in_transaction = True
+        try:
+            yield
+            self.change("COMMIT")
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            self._in_transaction = False
+
+    def close(self) -> None:
+        """Drop the connection, which rolls back what it has not committed."""
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            with suppress(self.failure):
+                connection.close()
+
+    def _execute(self, sql: str, values: Sequence[object]) -> tuple[list[Any], int]:
+        # An idle connection may have died with its server, so a lone statement gets a second try.
+        may_be_stale = self._connection is not None and not self._in_transaction
+        try:
+            if self._connection is None:
+                self._connection = self._connect()
+            cursor = self._connection.execute(self._spell(sql), values)
+            return cursor.fetchall() if cursor.description else [], cursor.rowcount
+        except self.failure as error:
+            self.close()
+            if may_be_stale:
+                return self._execute(sql, values)
+            cause = " ".join(str(error).split())
+            raise Unavailable(f"the store {self.name} cannot be used: {cause}") from None
+
+
+class Sqlite(Database):
+    failure = sqlite3.Error
+    begin = "BEGIN IMMEDIATE"
+    now = "CAST((julianday('now') - 2440587.5) * 86400000000 AS INTEGER)"
+    larger = "max"
+    time_type = "INTEGER"
+    bytes_type = "BLOB"
+
+    def __init__(self, folder: str) -> None:
+        super().__init__()
+        self.name = folder
+        self.file = Path(folder).absolute() / "ledger.sqlite"
+
+    def has_ledger(self) -> bool:
+        find = "SELECT 1 FROM sqlite_master WHERE name = 'feint_head'"
+        return self.file.is_file() and bool(self.rows(find))
+
+    def prepare(self) -> None:
+        if self.file.parent.is_file():
+            raise ValueError(f"the store {self.name} is a file. Give a folder for it.")
+        self.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self.file.exists():  # closing a handle on a database in use would drop its locks
+            self.file.touch(mode=0o600)
+        self.rows("PRAGMA journal_mode = WAL")
+
+    def tidy(self) -> None:
+        self.rows("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            f"{self.file.as_uri()}?mode=rw",
+            timeout=PATIENCE_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=4 * ROWS_PER_INSERT,
+            uri=True,
+        )
+        connection.executescript(
+            """PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
+            PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864"""
+        )
+        return connection
+
+
+class Postgres(Database):
+    begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
+    now = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+    larger = "greatest"
+    time_type = "BIGINT"
+    bytes_type = "BYTEA"
+
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        self._driver = require("psycopg", extra="postgres")
+        self.failure = self._driver.Error
+        try:
+            parts = self._driver.conninfo.conninfo_to_dict(url)
+        except self.failure:
+            parts = None  # the driver's message may quote the password
+        # An unescaped character ends the password early, and the rest passes for an address.
+        if (
+            parts is None
+            or "@" in parts.get("host", "") + parts.get("dbname", "")
+            or not re.fullmatch("[0-9,]*", parts.get("port", ""))
+        ):
+            raise ValueError(
+                "the store's URL is malformed. Write postgresql://USER:PASSWORD@HOST:PORT/NAME, "
+                "with any of @ / ? % in the password percent-encoded."
+            )
+        port = f":{parts['port']}" if "port" in parts else ""
+        self.name = f"postgresql://{parts.get('host', '')}{port}/{parts.get('dbname', '')}"
+        self._parameters = {
+            "application_name": "feint",
+            "connect_timeout": PATIENCE_SECONDS,
+            "keepalives_idle": PATIENCE_SECONDS,
+            "keepalives_interval": 1,
+            "tcp_user_timeout": 2000 * PATIENCE_SECONDS,
+            **parts,
+        }
+
+    def has_ledger(self) -> bool:
+        return self.rows("SELECT to_regclass('feint_head')")[0][0] is not None
+
+    def prepare(self) -> None:
+        self.rows("SELECT pg_advisory_lock(hashtext('feint'))")  # held until the connection closes
+
+    def tidy(self) -> None:
+        """The server has its own processes for this."""
+
+    def _connect(self) -> Any:
+        connection = self._driver.connect(autocommit=True, **self._parameters)
+        # A replica that freezes inside a commit must not hold up the others for long.
+        connection.execute(
+            f"""SET idle_in_transaction_session_timeout = '{PATIENCE_SECONDS}s';
+            SELECT set_config('synchronous_commit', 'on', false)
+            WHERE current_setting('synchronous_commit') = 'off'"""
+        )
+        return connection
+
+    def _spell(self, sql: str) -> str:
+        return sql.replace("?", "%s")
+
+
+def is_url(store: str) -> bool:
+    return "://" in store
+
+
+def database_at(store: str) -> Database:
+    """The database that a folder or a URL names. Nothing is opened yet."""
+    if store.startswith(("postgresql://", "postgres://")):
+        return Postgres(store)
+    if is_url(store) or "password=" in store:
+        raise ValueError("a store is a folder, or a URL that starts with postgresql://.")
+    return Sqlite(store)

@@ -1,0 +1,81 @@
+"""The service's configuration, under the names that Personalizer gave it."""
+
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from msgspec import Meta, Struct
+
+# The ledger counts time in microseconds since 1970.
+SECOND = 1_000_000
+DAY = 86_400 * SECOND
+
+Mode = Literal["Online", "Apprentice", "LoggingOnly"]
+Aggregation = Literal["earliest", "sum"]
+
+# Personalizer reports these too. They are accepted, so that its configuration can be copied.
+_WITHOUT_EFFECT = {
+    "autoOptimizationFrequency",
+    "autoOptimizationStartDate",
+    "isAutoOptimizationEnabled",
+    "lastConfigurationEditDate",
+    "latestApprenticeModeMetrics",
+    "logMirrorEnabled",
+    "logMirrorSasUri",
+    "modelRetrainDays",
+}
+
+
+class Rules(Struct, frozen=True):
+    """The settings that decide what reward an event earned."""
+
+    wait: int
+    default: float
+    aggregation: Aggregation
+
+
+class Settings(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """How the service explores, waits for rewards and keeps its log."""
+
+    reward_wait_time: str = "PT10M"
+    default_reward: Annotated[float, Meta(ge=-1, le=1)] = 0.0
+    reward_aggregation: Aggregation = "earliest"
+    exploration_percentage: Annotated[float, Meta(ge=0, le=1)] = 0.05
+    model_export_frequency: str = "PT5M"
+    log_retention_days: Annotated[int, Meta(ge=-1, le=2**31 - 1)] = -1
+    learning_mode: Mode = "Online"
+
+    def __post_init__(self) -> None:
+        _duration("modelExportFrequency", self.model_export_frequency)
+        if not SECOND <= self.rules.wait <= 30 * DAY:
+            raise ValueError(
+                f"rewardWaitTime is {self.reward_wait_time!r}. Give a time from PT1S to P30D."
+            )
+
+    @property
+    def rules(self) -> Rules:
+        wait = _duration("rewardWaitTime", self.reward_wait_time)
+        return Rules(wait, self.default_reward, self.reward_aggregation)
+
+    def updated(self, changes: dict[str, Any]) -> Self:
+        """These settings with some fields replaced, as a client names them."""
+        if changes.get("logMirrorEnabled"):
+            raise ValueError(
+                "logMirrorEnabled is set, but the log cannot be mirrored. "
+                "Turn it off, and copy the log with `feint export`."
+            )
+        fields = msgspec.to_builtins(self) | {
+            name: value for name, value in changes.items() if name not in _WITHOUT_EFFECT
+        }
+        if isinstance(aggregation := fields["rewardAggregation"], str):
+            fields["rewardAggregation"] = aggregation.lower()
+        return msgspec.convert(fields, type(self))
+
+
+def _duration(name: str, text: str) -> int:
+    try:
+        return msgspec.convert(text, timedelta) // timedelta(microseconds=1)
+    except msgspec.ValidationError:
+        raise ValueError(
+            f"{name} is {text[:40]!r}. Give an ISO 8601 duration, such as PT10M or P1D."
+        ) from None

@@ -1,0 +1,181 @@
+"""The threads that follow the ledger, off the request path: one learns, one keeps house."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from feint.service.bulletin import Bulletin
+from feint.service.changes import apply_retention
+from feint.service.database import PATIENCE_SECONDS, Unavailable
+from feint.service.ledger import Head, Ledger
+from feint.service.replay import Progress, Replay, Superseded
+from feint.service.settings import SECOND
+
+IDLE_SECONDS = 0.02
+RETRY_SECONDS = 0.5
+SYNC_SECONDS = 30
+TIDY_SECONDS = 0.1
+RETENTION_SECONDS = 3600
+# Handing a model to the workers, and storing one, each take at most this share of the time.
+PUBLISHING_SHARE = 0.03
+CHECKPOINT_SHARE = 0.01
+CHECKPOINT_SECONDS = 1.0  # of learning, at least, between two stored snapshots
+
+log = logging.getLogger(__name__)
+
+
+class Status(NamedTuple):
+    """Where learning stands, in a form that other threads may read."""
+
+    head: Head
+    position: int
+    encoded_progress: bytes
+
+    @property
+    def progress(self) -> Progress:
+        return msgspec.json.decode(self.encoded_progress, type=Progress)
+
+    @property
+    def backlog(self) -> int:
+        return max(self.head.entries - self.progress.entries, 0)
+
+    @property
+    def lag_seconds(self) -> float:
+        return max(self.head.clock - self.position, 0) / SECOND
+
+    @property
+    def relearning(self) -> bool:
+        return self.position < self.head.generation
+
+
+class Trainer:
+    def __init__(self, store: str) -> None:
+        self._store = store
+        self._ledger = ledger = Ledger(store)
+        head = ledger.head()
+        self._replay = Replay.resume(ledger, head)
+        # While new rules are being applied from the origin, the model of the old ones serves.
+        self.bulletin = Bulletin(head.settings, ledger.snapshot("latest").model)
+        self.status = self._status(head)
+        self._published: tuple[int, int] | None = None
+        self._publish_at = 0.0
+        self._unsaved_seconds, self._checkpoint_seconds = 0.0, 0.0
+        self._stopping = threading.Event()
+        self._retention_due = threading.Event()
+        self._stepped = threading.Condition()
+        self._syncs_asked = self._syncs_done = 0
+        self._learning = self._thread(self._learn)
+
+    def start(self) -> None:
+        self._learning.start()
+        self._thread(self._tidy).start()
+        self._thread(self._retain).start()
+
+    def stop(self) -> None:
+        """Store the model, so that the next start has nothing to read again."""
+        self._stopping.set()
+        self._learning.join(PATIENCE_SECONDS)
+        if not self._learning.is_alive():
+            with self._ledger, suppress(Unavailable):
+                self._checkpoint()
+
+    def sync(self) -> None:
+        """Wait until the workers have the present settings and the model as it now stands."""
+        with self._stepped:
+            self._syncs_asked += 1
+            ticket = self._syncs_asked
+            if not self._stepped.wait_for(lambda: self._syncs_done >= ticket, SYNC_SECONDS):
+                raise Unavailable("the learner is not following the store.")
+        self.bulletin.wait_for_workers()
+
+    def _thread(self, work: Callable[[Ledger], float]) -> threading.Thread:
+        return threading.Thread(target=self._repeat, args=[work], name=work.__name__, daemon=True)
+
+    def _repeat(self, work: Callable[[Ledger], float]) -> None:
+        """Do some work again and again, resting as long as it says. Report a failure once."""
+        last_failure = None
+        with Ledger(self._store) as ledger:
+            while not self._stopping.is_set():
+                try:
+                    rest, last_failure = work(ledger), None
+                except Exception as error:
+                    if str(error) != last_failure:
+                        expected = isinstance(error, Unavailable)
+                        log.error("Trying again, because %s", error, exc_info=not expected)
+                    rest, last_failure = RETRY_SECONDS, str(error)
+                self._stopping.wait(rest)
+
+    def _learn(self, ledger: Ledger) -> float:
+        syncs = self._syncs_asked
+        head = ledger.head()
+        if not self._replay.holds(head):
+            self._replay = Replay.resume(ledger, head)
+        replay, limit = self._replay, head.clock
+        if replay.position >= limit and replay.next_deadline(ledger) <= head.now:
+            limit = ledger.tick()  # no request has moved the clock
+        if replay.position < limit:
+            try:
+                self._step(ledger, limit)
+            except Superseded:
+                return 0
+        if replay.position != self.status.position or head[1:] != self.status.head[1:]:
+            self.status = self._status(head)
+        self._publish(head, at_once=syncs > self._syncs_done)
+        with self._stepped:
+            self._syncs_done = syncs
+            self._stepped.notify_all()
+        if self._unsaved_seconds > max(
+            CHECKPOINT_SECONDS, self._checkpoint_seconds / CHECKPOINT_SHARE
+        ):
+            self._checkpoint()
+        return 0 if replay.position < limit else IDLE_SECONDS
+
+    def _step(self, ledger: Ledger, limit: int) -> None:
+        started = time.thread_time()
+        try:
+            self._replay.step(ledger, limit)
+        except (Unavailable, Superseded):
+            raise
+        except BaseException:
+            self._replay.generation = -1  # it may be half done, so a snapshot must replace it
+            raise
+        self._unsaved_seconds += time.thread_time() - started
+
+    def _status(self, head: Head) -> Status:
+        return Status(head, self._replay.position, msgspec.json.encode(self._replay.progress))
+
+    def _publish(self, head: Head, *, at_once: bool) -> None:
+        bulletin, replay, started = self.bulletin, self._replay, time.monotonic()
+        version = (replay.generation, replay.progress.tally.learned)
+        due = at_once or started >= self._publish_at
+        model = None
+        if due and version != self._published and not self.status.relearning:
+            model, self._published = replay.bandit.to_bytes(), version
+            cost = time.monotonic() - started + bulletin.load_seconds
+            self._publish_at = started + cost / PUBLISHING_SHARE
+        if head.settings != bulletin.settings:
+            self._retention_due.set()
+        elif model is None:
+            return
+        bulletin.publish(head.settings, model)
+
+    def _checkpoint(self) -> None:
+        self._unsaved_seconds, started = 0.0, time.monotonic()
+        if self._replay.position >= self._replay.generation >= 0:
+            self._ledger.keep("latest", self._replay.snapshot())
+            self._checkpoint_seconds = time.monotonic() - started
+
+    def _tidy(self, ledger: Ledger) -> float:
+        ledger.database.tidy()
+        return TIDY_SECONDS
+
+    def _retain(self, ledger: Ledger) -> float:
+        self._retention_due.clear()
+        apply_retention(ledger)
+        self._retention_due.wait(RETENTION_SECONDS)
+        return 0

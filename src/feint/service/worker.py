@@ -1,0 +1,160 @@
+"""A worker process. It answers rank, reward and activate, and passes the rest to the office."""
+
+import asyncio
+import logging
+import multiprocessing
+import os
+import secrets
+import threading
+import time
+from collections import deque
+from typing import Any
+
+from granian.rsgi.types import RSGIProtocolClosed, RSGIReadError
+
+from feint.bandit import Learner
+from feint.service.commits import Committer
+from feint.service.database import Unavailable
+from feint.service.events import Signal
+from feint.service.keys import holds_key
+from feint.service.ledger import Ledger
+from feint.service.link import Timing, connect
+from feint.service.protocol import (
+    DONE,
+    MAX_BODY_BYTES,
+    Refusal,
+    Reply,
+    check_id,
+    json_reply,
+    read_reward,
+    refusing,
+)
+from feint.service.ranking import answer, decide, read_question, rehearse
+from feint.service.routes import route
+
+MOST_UNREPORTED_TIMINGS = 100_000
+COMPLAINT_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    """The RSGI application."""
+
+    def __init__(self, store: str, key: str, office_address: Any) -> None:
+        logging.basicConfig(format="%(message)s")
+        threading.Thread(target=_end_with_parent, daemon=True).start()
+        self._key = key.encode()
+        self._committer = Committer(Ledger(store))
+        self._office = connect(office_address)
+        self._timings: deque[Timing] = deque(maxlen=MOST_UNREPORTED_TIMINGS)
+        self._edition, self._load_seconds, self._quiet_until = 0, 0.0, 0.0
+        self._take_news()
+        rehearse(self._bandit, learn=False)
+        threading.Thread(target=self._follow_news, daemon=True).start()
+
+    async def __rsgi__(self, scope: Any, proto: Any) -> None:
+        started, name, method, headers = time.perf_counter(), "unknown", scope.method, scope.headers
+        try:
+            if scope.path != "/health" and not holds_key(self._key, method, headers):
+                raise _unauthorized(method)
+            name, event_id = route(method, scope.path)
+            body = b"" if method == "GET" else await _read_body(headers, proto)
+            if name == "rank":
+                reply = await self._rank(body)
+            elif name in ("reward", "activate"):
+                reply = await self._signal(event_id, body if name == "reward" else None)
+            elif name == "health":
+                await self._committer.group().done
+                reply = json_reply({"status": "ok"})
+            else:
+                reply = await asyncio.to_thread(self._office.answer, name, body)
+        except Refusal as refusal:
+            reply = refusal.reply
+        except Unavailable as error:
+            reply = self._unavailable(error)
+        except (RSGIProtocolClosed, RSGIReadError):
+            return
+        except Exception:
+            log.exception("The operation %s failed", name)
+            reply = Refusal(500, "InternalServerError", "see the server's log.").reply
+        proto.write_bytes(reply.status, list(reply.headers), reply.body)
+        self._timings.append((name, reply.status, time.perf_counter() - started))
+
+    async def _rank(self, body: bytes) -> Reply:
+        with refusing("InvalidRankRequest"):
+            question = read_question(body)
+            event = decide(self._bandit, question, self._mode)
+        group = self._committer.group()
+        group.events.append(event)
+        if stored := (await group.done).get(event.id):
+            question, event = read_question(stored.request), stored
+        return json_reply(answer(question, event), 201)
+
+    async def _signal(self, event_id: str, body: bytes | None) -> Reply:
+        with refusing("InvalidEventIdToActivate" if body is None else "InvalidRewardRequest"):
+            signal = Signal(check_id(event_id), None if body is None else read_reward(body).value)
+        group = self._committer.group()
+        group.signals.append(signal)
+        await group.done
+        return DONE
+
+    def _unavailable(self, error: Unavailable) -> Reply:
+        if time.monotonic() > self._quiet_until:
+            self._quiet_until = time.monotonic() + COMPLAINT_SECONDS
+            log.error("Answering 503, because %s", error)
+        message = "the store cannot be reached, or is full. Try again."
+        return Refusal(503, "ServiceUnavailable", message, ("retry-after", "1")).reply
+
+    def _take_news(self) -> None:
+        timings = [self._timings.popleft() for _ in range(len(self._timings))]
+        news = self._office.news(os.getpid(), self._edition, self._load_seconds, timings)
+        started = time.thread_time()
+        # Even a seeded model gets a new stream, or each copy would repeat the last one's draws.
+        bandit = news.model and Learner.from_bytes(news.model, seed=secrets.randbits(63))
+        if bandit:
+            self._load_seconds = time.thread_time() - started
+        bandit = bandit or self._bandit
+        bandit.min_exploration = news.settings.exploration_percentage
+        self._bandit: Learner = bandit
+        self._mode, self._edition = news.settings.learning_mode, news.edition
+
+    def _follow_news(self) -> None:
+        try:
+            while True:
+                self._take_news()
+        except (EOFError, OSError):
+            pass  # the parent has gone
+        except Exception:
+            log.exception("This worker cannot take up the new model")
+        os._exit(1)
+
+
+def _end_with_parent() -> None:
+    """A killed server must not leave workers that hold its port."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _unauthorized(method: str) -> Refusal:
+    message = "the key is missing or wrong. Send it in the header Ocp-Apim-Subscription-Key."
+    challenge = [("www-authenticate", 'Basic realm="feint"')] if method == "GET" else []
+    return Refusal(401, "InvalidApiAccess", message, *challenge)
+
+
+async def _read_body(headers: Any, proto: Any) -> bytes:
+    length = headers.get("content-length")
+    if length is not None and "transfer-encoding" not in headers:
+        if int(length) <= MAX_BODY_BYTES:
+            return await proto.read()  # type: ignore[no-any-return]
+    else:
+        body = bytearray()
+        async for chunk in proto.reader():
+            body += chunk
+            if len(body) > MAX_BODY_BYTES:
+                break
+        else:
+            return bytes(body)
+    message = f"the body is over the limit of {MAX_BODY_BYTES // 2**20} MiB. Send less."
+    raise Refusal(413, "PayloadSizeExceeded", message)

@@ -1,0 +1,203 @@
+"""Real servers for the tests and the benchmarks: feint's own, and PostgreSQL."""
+
+import http.client
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing, suppress
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+KEY = "a-key-for-tests"
+BASE = "/personalizer/v1.0"
+KEYED = {"Ocp-Apim-Subscription-Key": KEY}
+IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def until(condition, seconds=60):
+    """Wait for a condition, and return its value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return value
+
+
+def rank_request(*actions, **fields):
+    offered = [{"id": action, "features": []} for action in actions or ("a", "b", "c")]
+    return {"actions": offered, **fields}
+
+
+class Answer(NamedTuple):
+    status: int
+    body: bytes
+    headers: http.client.HTTPMessage
+
+    @property
+    def json(self):
+        return json.loads(self.body)
+
+
+class Server:
+    """`feint serve` in a process group of its own."""
+
+    def __init__(self, store, *arguments, env=None, prefix=()):
+        self.store, self.port = str(store), free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.command = [*prefix, sys.executable, "-m", "feint", "serve", "--store", self.store]
+        self.command += ["--port", str(self.port), *map(str, arguments)]
+        self.env = os.environ | {"FEINT_API_KEY": KEY} | (env or {})
+        self._output = tempfile.TemporaryFile("a+")  # noqa: SIM115
+        self.process = None
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.kill()
+            raise
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def launch(self):
+        self.process = subprocess.Popen(
+            self.command,
+            env=self.env,
+            stdout=self._output,
+            stderr=self._output,
+            start_new_session=True,
+        )
+
+    def start(self):
+        self.launch()
+        until(self.healthy, 240)
+        return self
+
+    def healthy(self):
+        assert self.process.poll() is None, self.output
+        with suppress(OSError):
+            return self.call("GET", "/health", headers={}).status == 200
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(30)
+
+    def kill(self):
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    @property
+    def output(self):
+        self._output.seek(0)
+        return self._output.read()
+
+    def call(self, method, path, body=None, headers=KEYED):
+        if isinstance(body, dict):
+            body = json.dumps(body)
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
+            connection.request(method, path, body, headers)
+            response = connection.getresponse()
+            return Answer(response.status, response.read(), response.headers)
+
+    def expect(self, status, method, path, body=None):
+        answer = self.call(method, BASE + path, body)
+        assert answer.status == status, answer.body
+        return answer
+
+    def rank(self, *actions, **fields):
+        return self.expect(201, "POST", "/rank", rank_request(*actions, **fields)).json
+
+    def reward(self, event_id, value):
+        self.expect(204, "POST", f"/events/{quote(event_id, safe='')}/reward", {"value": value})
+
+    def configure(self, **settings):
+        return self.expect(200, "PUT", "/configurations/service", settings).json
+
+    def metrics(self):
+        text = self.call("GET", "/metrics").body.decode()
+        found = re.findall(r"^feint_(\w+?)(?:_total)? (\S+)$", text, re.MULTILINE)
+        return {name: float(value) for name, value in found}
+
+    def reach(self, seconds=60, **figures):
+        """Wait until the metrics have the given values."""
+        with suppress(AssertionError):
+            until(lambda: figures.items() <= self.metrics().items(), seconds)
+        metrics = self.metrics()
+        assert {name: metrics[name] for name in figures} == figures, self.output
+
+    def model(self):
+        from feint import Bandit
+
+        return Bandit.from_bytes(self.expect(200, "GET", "/model").body)
+
+
+def postgres_programs():
+    """The folder of PostgreSQL's programs, which Debian keeps off the PATH."""
+    found = shutil.which("initdb") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=""
+    )
+    return Path(found).resolve().parent if found else None
+
+
+class Postgres:
+    """A cluster in a temporary folder, on loopback."""
+
+    PASSWORD = "s3cret-of-the-database"
+
+    def __enter__(self):
+        self.folder, self.port, self._names = Path(tempfile.mkdtemp()), free_port(), count()
+        (self.folder / "password").write_text(self.PASSWORD)
+        if IS_ROOT:  # PostgreSQL refuses to run as root
+            shutil.chown(self.folder, "postgres")
+        self._run("initdb", "--no-sync", "-U", "feint", "-A", "password", "--pwfile", "password")
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        with suppress(subprocess.CalledProcessError):
+            self.crash()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        self._run("pg_ctl", "start", "-l", "log", "-o", options)
+
+    def crash(self):
+        """Stop at once, so that the next start must recover."""
+        self._run("pg_ctl", "stop", "-m", "immediate")
+
+    def new_database(self):
+        import psycopg
+
+        server, name = (
+            f"postgresql://feint:{self.PASSWORD}@127.0.0.1:{self.port}",
+            next(self._names),
+        )
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE store{name}")
+        return f"{server}/store{name}"
+
+    def _run(self, program, *arguments):
+        subprocess.run(
+            [postgres_programs() / program, "-D", "data", *arguments],
+            cwd=self.folder,
+            user="postgres" if IS_ROOT else None,
+            stdout=subprocess.DEVNULL,
+            check=True,
+        )
