@@ -80,7 +80,7 @@ class Delimited:
         separator = self._separator.encode()
         if b'"' in block and separator + b' "' in block:
             return None
-        text = dict.fromkeys(self._names, pl.String)
+        text: dict[str, type[pl.DataType]] = dict.fromkeys(self._names, pl.String)
         numeric = {name: kind for name, kind in self._cells.kinds.items() if kind is pl.Float64}
         # Polars would read 1.234 as a fraction in a file where the point groups thousands.
         known = numeric and self._cells.spelling.mark != ","
@@ -136,7 +136,7 @@ def _separator(lines: list[str]) -> str:
     if len(candidates) > 1:
         import clevercsv
 
-        sample = "".join(lines)[:_SNIFFED_CHARACTERS]
+        sample = "".join(lines)[:_SNIFFED_CHARACTERS].replace("\0", "")
         dialect = clevercsv.Sniffer().sniff(sample, delimiters=candidates)
         if dialect and dialect.delimiter:
             return str(dialect.delimiter)

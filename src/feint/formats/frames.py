@@ -34,10 +34,9 @@ def as_polars(data: Any) -> pl.DataFrame | None:
     # Column by column, since the direct route needs PyArrow and refuses mixed columns.
     columns = []
     for column in frame.iter_columns():
-        values = column.to_numpy()
+        values: Any = column.to_numpy()
         if values.dtype == object:
-            gaps = column.is_null().to_numpy()
-            values = np.where(gaps, None, values).tolist()
+            values = np.ma.array(values, mask=column.is_null().to_numpy()).tolist()
         columns.append(pl.Series(str(column.name), values, strict=False))
     return pl.DataFrame(columns)
 
@@ -55,7 +54,7 @@ def columnar_sheets(path: Path, arrow: bool) -> Iterator[Sheet]:
         for frame in scan.collect_batches(chunk_size=rows):
             yield frame_sheet(frame, str(path), first)
             first += len(frame)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise ValueError(
             f"{path} is damaged or unfinished ({str(error).splitlines()[0]}). "
             "Copy or write it again."

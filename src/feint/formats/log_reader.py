@@ -79,7 +79,9 @@ def read_log(
             empty = True
             for batch in plain:
                 empty = False
-                changes = {} if probability else {"probabilities": None, "distributions": None}
+                changes: dict[str, Any] = {}
+                if probability is None:
+                    changes.update(probabilities=None, distributions=None)
                 if catalogue is not None:
                     changes["offers"] = described(batch.offers, catalogue)
                 yield replace(batch, **changes) if changes else batch

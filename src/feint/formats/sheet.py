@@ -133,7 +133,7 @@ class Sheet:
         if not isinstance(rows, pl.DataFrame):
             if named is None:
                 return [{k: v for k, v in row.items() if k not in taken} for row in rows]
-            keys = {name: self.find(name) for name in named}
+            keys = {name: self.find(name) or name for name in named}
             return [{n: row[k] for n, k in keys.items() if k in row} for row in rows]
         if named is None:
             found = [

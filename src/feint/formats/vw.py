@@ -70,14 +70,11 @@ def _kind(path: Path) -> str:
     parted = "\n" in texts[lines[0].number :]
     if not entries or any(entry.count(":") > 1 for entry in entries):
         unlabelled = len(labels) < len(lines) and (parted or len(labels) == 1)
-        return "adf" if shared or unlabelled or (parted and _zero(entries)) else "cb"
+        from_zero = any(entry.startswith("0:") for entry in entries)
+        return "adf" if shared or unlabelled or from_zero else "cb"
     if not any(":" in entry for entry in entries):
         return "multiclass"
     return "cs-ldf" if shared or len(entries) == len(labels) else "cs"
-
-
-def _zero(entries: list[str]) -> bool:
-    return all(entry.startswith("0:") for entry in entries)
 
 
 def _singles(path: Path) -> Iterator[list[Line]]:
@@ -144,7 +141,7 @@ def _action_number(text: str) -> int:
     if not isinstance(action, int) or not 1 <= action <= MOST_ACTIONS:
         raise ValueError(
             f"the action is {quoted(text)}, but cb actions are numbered from 1 to "
-            f"{MOST_ACTIONS:,}. If each line is one action, end each event with an empty line."
+            f"{MOST_ACTIONS:,}. Renumber the actions."
         )
     return action
 
@@ -201,7 +198,7 @@ def _adf_event(lines: list[Line]) -> Event | None:
             raise ValueError(
                 f"the event already has a label on line {actions[labelled[0]].number}, and only "
                 "one action can have been chosen. Remove one, or end each event with an empty "
-                'line. If each line is a whole event, read the file with format="vw-cb".'
+                'line. If each line is a whole event, give the format vw-cb.'
             )
         _, reward, probability = _observed(line.label)
     names = names_or_positions([action.tag for action in actions])
