@@ -25,7 +25,7 @@ def folder() -> Path:
 
 
 @cache
-def _announce() -> None:
+def announce() -> None:
     logging.getLogger("feint").warning("feint is compiling; later runs will start at once.")
 
 
@@ -57,7 +57,7 @@ def cache_for(function: Any, signature: tuple[Any, ...]) -> Any:
             with contextlib.suppress(OSError):
                 if loaded := self._load_overload(signature, context):
                     return loaded
-            _announce()
+            announce()
             return None
 
         def save_overload(self, signature: Any, result: Any) -> None:

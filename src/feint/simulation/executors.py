@@ -5,8 +5,17 @@
 [8, 9]
 """
 
+import logging
+import signal
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    wait,
+)
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -75,7 +84,10 @@ def _local(count: int) -> Iterator[Workers]:
             yield Workers(1)
         return
     # Unlike the standard pool, loky's needs no `__main__` guard and ships a script's own classes.
-    executor = loky.ProcessPoolExecutor(count, env=dict.fromkeys(_THREAD_SETTINGS, "1"))
+    one_thread = dict.fromkeys(_THREAD_SETTINGS, "1")
+    executor = loky.ProcessPoolExecutor(count, initializer=_start_worker, env=one_thread)
+    if not cache.folder().exists():
+        cache.announce()
     try:
         yield Workers(count, executor)
     except BrokenExecutor as broken:
@@ -84,6 +96,12 @@ def _local(count: int) -> Iterator[Workers]:
         ) from broken
     finally:
         executor.shutdown(kill_workers=True)
+
+
+def _start_worker() -> None:
+    """Leave notes and Ctrl-C to the parent, which owns the terminal."""
+    logging.getLogger("feint").setLevel(logging.ERROR)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @contextmanager
@@ -118,7 +136,10 @@ def _cluster(address: str) -> Iterator[Workers]:
             if version != _kernel_version():
                 raise ImportError(f"The worker {worker} lacks this version of feint. Install it.")
         client.register_plugin(OneThread())
-        yield Workers(sum(threads.values()), client.get_executor(pure=False))
+        try:
+            yield Workers(sum(threads.values()), client.get_executor(pure=False))
+        except (dask.KilledWorker, CancelledError) as lost:
+            raise ConnectionError(f"The cluster at {address} lost a job: {lost}") from lost
 
 
 def _kernel_version() -> str:
