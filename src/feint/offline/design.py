@@ -1,0 +1,106 @@
+"""A log's contexts as a few standardised columns, for the reward and probability models.
+
+The scaling looks at contexts only, never at actions or rewards.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+from numpy.typing import NDArray
+
+from feint.formats.table import Contexts
+from feint.offline.merging import each_context
+
+Matrix = NDArray[np.float32]
+
+_SAMPLE_ROWS = 4000
+_RAW_COLUMNS = 1024
+_COLUMNS = 48
+_CATEGORIES = 32
+_RAREST_CATEGORY = 5
+_CLIP = 4.0
+
+
+class Design:
+    """Slicing gives rows of numbers with mean 0 and variance near 1. Missing values become 0."""
+
+    def __init__(self, contexts: Contexts) -> None:
+        self._contexts = contexts
+        sample = contexts[:: max(1, len(contexts) // _SAMPLE_ROWS)]
+        self._columns: list[pl.Expr] = []
+        self._keys: dict[str, int] | None = None
+        if isinstance(sample, pl.DataFrame) and not sample.select(cs.nested()).width:
+            self._columns = list(_frame_columns(sample))[:_RAW_COLUMNS]
+        else:
+            counts = Counter(key for row in each_context(sample) for key, _ in _leaves(row))
+            common = (key for key, n in counts.most_common(_RAW_COLUMNS) if n >= _RAREST_CATEGORY)
+            self._keys = {key: position for position, key in enumerate(common)}
+
+        raw = np.ma.masked_invalid(self._raw(sample))
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._mean, spread = raw.mean(axis=0).filled(0), raw.std(axis=0).filled(0)
+        self._scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+        self._rotation: Matrix | None = None
+        if len(spread) > _COLUMNS:
+            from sklearn.utils.extmath import randomized_svd
+
+            scaled = self._scaled(raw.data)
+            _, sizes, axes = randomized_svd(scaled, _COLUMNS, n_iter=2, random_state=0)
+            self._rotation = axes.T / (np.sqrt(np.mean(sizes**2) / len(scaled)) or 1)
+
+    def __getitem__(self, rows: slice) -> Matrix:
+        scaled = self._scaled(self._raw(self._contexts[rows]))
+        return scaled if self._rotation is None else scaled @ self._rotation
+
+    def _scaled(self, raw: NDArray[np.float64]) -> Matrix:
+        scaled = np.empty_like(raw, np.float32)
+        with np.errstate(over="ignore", invalid="ignore"):
+            np.multiply(raw - self._mean, self._scale, out=scaled, casting="same_kind")
+        np.clip(scaled, -_CLIP, _CLIP, out=scaled)
+        scaled[np.isnan(scaled)] = 0
+        return scaled
+
+    def _raw(self, contexts: Contexts) -> NDArray[np.float64]:
+        if self._columns and isinstance(contexts, pl.DataFrame):
+            return contexts.select(self._columns).to_numpy()
+        raw = np.zeros((len(contexts), len(self._keys or ())))
+        if self._keys:
+            for row, context in zip(raw, each_context(contexts), strict=True):
+                for key, value in _leaves(context):
+                    if key in self._keys:
+                        row[self._keys[key]] = value
+        return raw
+
+
+def _frame_columns(sample: pl.DataFrame) -> Iterator[pl.Expr]:
+    for position, column in enumerate(sample):
+        values = pl.nth(position)
+        if column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Boolean:
+            numbers = values.to_physical() if column.dtype.is_temporal() else values
+            yield numbers.cast(pl.Float64).alias(str(position))
+        elif column.dtype in (pl.String, pl.Categorical, pl.Enum):
+            counts = Counter(column.drop_nulls().to_list())
+            for category, count in counts.most_common(_CATEGORIES):
+                if count >= _RAREST_CATEGORY:
+                    yield (values == category).cast(pl.Float64).alias(f"{position}={category}")
+
+
+def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, float]]:
+    if isinstance(value, str):
+        yield f"{path}={value}", 1.0
+    elif isinstance(value, float | int | np.bool_ | Real):
+        yield path, float(value)
+    elif isinstance(value, Mapping):
+        for key, inner in value.items():
+            yield from _leaves(inner, f"{path}.{key}")
+    elif isinstance(value, list | tuple | np.ndarray):
+        for position, inner in enumerate(value):
+            yield from _leaves(inner, path if isinstance(inner, str) else f"{path}[{position}]")
+    elif value is None:
+        yield path, math.nan

@@ -1,0 +1,158 @@
+"""From a policy's choices on a log to its evaluation."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from feint.offline.choices import Choices
+from feint.offline.evaluation import Evaluation
+from feint.offline.intervals import Estimate, Intervals, Support, reward_range, shortfall
+from feint.offline.logger import Logger
+from feint.offline.predictions import narrows, with_predictions
+from feint.offline.rows import IMPLAUSIBLE, Rows
+from feint.offline.tally import BLIND, REWARD, SLACK, Sample, Tally
+
+ESTIMATORS = ("auto", "ips", "snips", "dm", "dr")
+_USEFUL_MODEL = 0.02  # the share of the rewards' variance that it explains
+_NOTABLE_SHARE = 0.001
+_FEW_ROWS = 30
+
+
+class Judgement(NamedTuple):
+    """An evaluation, and the means to ask for its lift at a higher confidence."""
+
+    evaluation: Evaluation
+    intervals: Intervals | None  # None if the log's probabilities cannot be believed
+
+
+class Judge:
+    """Evaluates any number of policies on the same rows."""
+
+    def __init__(
+        self, rows: Rows, estimator: str = "auto", limits: tuple[float, float] | None = None
+    ) -> None:
+        if estimator not in ESTIMATORS:
+            raise ValueError(f"The estimator is {estimator!r}. Use one of {', '.join(ESTIMATORS)}.")
+        self.rows, self.logger, self._estimator = rows, Logger(rows), estimator
+        self._limits = limits and _checked_limits(rows, *limits)
+
+    def logged(self) -> Estimate:
+        """What the log itself earned per decision."""
+        rows = self.rows
+        tally = Tally().add(Sample(np.ones(len(rows)), rows.rewards, counts=rows.counts))
+        intervals = Intervals(tally, self._limits_for(tally), Support.FULL)
+        return intervals.value().scaled(rows.unit, rows.origin)
+
+    def __call__(self, choices: Choices) -> Judgement:
+        rows = self.rows
+        estimator, sample, tally, support = self._tallied(choices)
+        limits = self._limits_for(tally)
+        level = rows.to_own_scale(0.0) if estimator == "ips" else None
+        intervals = Intervals(tally, limits, support, level)
+        value, lift, logged = intervals.value(), intervals.lift(), tally.mean(REWARD)
+        total, squared = tally.weighted[:2]
+        effective_rows = float(total**2 / squared) if squared else 0.0
+        unsupported = min(tally.mean(BLIND) + intervals.shortfall, 1.0)
+        notes = [*rows.notes, *_notes(estimator, effective_rows, unsupported, intervals.shortfall)]
+
+        contradiction = self.logger.contradiction or _excess(tally)
+        if contradiction:
+            value = _including(Estimate(value.value, *limits), value.value)
+            lift = value.scaled(1.0, -logged)
+            notes.append(
+                f"The probabilities disagree with the logged actions: {contradiction}. No estimate "
+                "from them can be trusted, so the interval spans every possible reward. Log the "
+                "probability that each action was drawn with, keep every row, or have the "
+                "probabilities estimated."
+            )
+        if estimator == "dm":
+            direct = float(np.average(sample.expected, weights=rows.batch.weights))
+            direct += tally.mean(BLIND) * logged
+            value, lift = _including(value, direct), _including(lift, direct - logged)
+        evaluation = Evaluation(
+            *_in_log_units(value, rows),
+            *lift.scaled(rows.unit),
+            logged=rows.origin + rows.unit * logged,
+            rows=len(rows),
+            effective_rows=effective_rows,
+            unsupported=unsupported,
+            mean_weight=float(total) / tally.decisions,
+            largest_weight=float(tally.heaviest[0]),
+            estimator=estimator,
+            estimated_probabilities=rows.estimated_probabilities,
+            notes=tuple(notes),
+        )
+        return Judgement(evaluation, None if contradiction else intervals)
+
+    def _limits_for(self, tally: Tally) -> tuple[float, float]:
+        return self._limits or reward_range(tally, *map(self.rows.to_own_scale, (0.0, 1.0)))
+
+    def _tallied(self, choices: Choices) -> tuple[str, Sample, Tally, Support]:
+        """`auto` is doubly robust where a model helps and has data, and otherwise SNIPS."""
+        rows, estimator = self.rows, self._estimator
+        chances = choices.of_actions(rows.batch.chosen)
+        reach = self.logger.reach(choices, chances)
+        weights = chances / rows.probabilities
+        plain = Sample(weights, rows.rewards, blind=reach.blind, counts=rows.counts)
+        promising = (
+            estimator == "auto"
+            and reach.support is not Support.GAPS
+            and (choices.which is not None or rows.model.explained > _USEFUL_MODEL)
+        )
+        if promising or estimator in ("dm", "dr"):
+            modelled = with_predictions(plain, rows, self.logger, reach)
+            if not promising:
+                return estimator, modelled, Tally().add(modelled), reach.support
+            if narrows(modelled) and not shortfall(tally := Tally().add(modelled), reach.support):
+                return "dr", modelled, tally, reach.support
+        estimator = "snips" if estimator == "auto" else estimator
+        return estimator, plain, Tally().add(plain), reach.support
+
+
+def _checked_limits(rows: Rows, low: float, high: float) -> tuple[float, float]:
+    worst, best = rows.batch.rewards.min(), rows.batch.rewards.max()
+    if not (-np.inf < low <= worst and best <= high < np.inf and low < high):
+        raise ValueError(
+            f"The reward range is {low} to {high}, but must be finite, rising, and hold the "
+            f"logged rewards, which run from {worst:g} to {best:g}."
+        )
+    return rows.to_own_scale(low), rows.to_own_scale(high)
+
+
+def _including(estimate: Estimate, value: float) -> Estimate:
+    return Estimate(value, min(estimate.low, value), max(estimate.high, value))
+
+
+def _in_log_units(estimate: Estimate, rows: Rows) -> Estimate:
+    """Undo the centring, and the rounding that would turn an end at 0 into -1e-17."""
+    ends = estimate.scaled(rows.unit, rows.origin)
+    return Estimate._make(0.0 if abs(end) < 1e-13 * rows.unit else end for end in ends)
+
+
+def _excess(tally: Tally) -> str | None:
+    excess = -tally.mean(SLACK) - tally.mean(BLIND)
+    error = np.sqrt(tally.central_sums(SLACK + BLIND)[0] + 1) / tally.decisions
+    if excess <= max(IMPLAUSIBLE * error, 0.05):
+        return None
+    return (
+        f"the policy's choices were logged {1 + excess:.2f} times as often as they allow, which "
+        "also happens when a policy was fitted on these rows"
+    )
+
+
+def _notes(estimator: str, effective_rows: float, unsupported: float, missing: float) -> list[str]:
+    notes = []
+    if unsupported >= _NOTABLE_SHARE:
+        cause = ", or else its probabilities are logged too large" if missing else ""
+        notes.append(
+            f"{unsupported:.1%} of the policy's choices are ones that the logger never or hardly "
+            f"ever made{cause}. The interval allows them any reward."
+        )
+    if effective_rows < _FEW_ROWS:
+        notes.append(f"The estimate rests on only {effective_rows:.0f} effective rows.")
+    if estimator == "dm":
+        notes.append(
+            "The direct method is as biased as its model, so the interval is the doubly robust "
+            "one, stretched to hold the estimate."
+        )
+    return notes

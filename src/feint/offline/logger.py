@@ -1,0 +1,152 @@
+"""What a log shows of the policy that made it: its reach, and whether its probabilities hold."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from feint.formats.table import Floats
+from feint.offline.choices import Choices
+from feint.offline.intervals import Support
+from feint.offline.rows import IMPLAUSIBLE, Rows, standard_errors_above
+
+_ROUNDING = 0.02  # probabilities written with two decimals are off by about this share
+_LIGHT_WEIGHT = 100
+
+
+class Reach(NamedTuple):
+    """A policy split into what the logger could have chosen and what it could not."""
+
+    supported: Choices
+    blind: Floats | float
+    support: Support
+
+
+class Logger:
+    """Facts about the logging policy, worked out once for all the policies judged on a log."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+        self._chosen = rows.batch.chosen
+        self.certain = np.flatnonzero(rows.probabilities == 1)
+        inverse = rows.counts / rows.probabilities
+        self._totals = np.bincount(self._chosen, inverse, len(rows.actions))
+        self._squares = np.bincount(self._chosen, inverse * inverse, len(rows.actions))
+
+    def reach(self, choices: Choices, chances: Floats) -> Reach:
+        """`chances` are the policy's for the logged actions."""
+        if self._distributions is not None:
+            return self._stated_reach(choices, chances, self._distributions)
+        supported = Choices(choices.table.multiply(self._available).tocsr(), choices.which)
+        blind = choices.per_row(np.round(1 - choices.table @ self._available, 9))
+        if len(self.certain):
+            blind = np.full(len(chances), blind)
+            blind[self.certain] = 1 - chances[self.certain]
+        return Reach(supported, blind, self._support)
+
+    def _stated_reach(self, choices: Choices, chances: Floats, stated: csr_array) -> Reach:
+        """A choice is out of reach if one row of it would outweigh the whole log."""
+        rows = len(chances)
+        wanted = choices.expanded(rows)
+        weights = wanted.multiply(_reciprocal(stated))
+        weights.data[weights.data > max(rows, _LIGHT_WEIGHT)] = 0
+        supported = weights.multiply(stated).tocsr()
+        blind = np.round(1 - supported.sum(axis=1), 9)
+        seen_all = weights.max() <= 2 * (chances / self._rows.probabilities).max()
+        support = Support.FULL if seen_all else Support.UNKNOWN
+        return Reach(Choices(supported, np.arange(rows)), blind, support)
+
+    @cached_property
+    def _distributions(self) -> csr_array | None:
+        """The logger's whole distribution in every row, if the log has them all."""
+        rows = self._rows
+        stated = [part for part in rows.batch.distributions or () if part is not None]
+        if len(stated) < len(rows):
+            return None
+        offers = [[rows.index[action] for action in offer] for offer in rows.offers]
+        which = np.zeros(len(rows), int) if rows.offer_of_row is None else rows.offer_of_row
+        table = Choices.of([offers[i] for i in which], stated, len(rows.actions), None).table
+        table.eliminate_zeros()
+        return table
+
+    @cached_property
+    def _is_uniform(self) -> bool:
+        rows = self._rows
+        sizes = rows.uniform.per_row(np.array([len(offer) for offer in rows.offers], float))
+        return bool(np.abs(rows.probabilities * sizes - 1).max() < _ROUNDING)
+
+    @cached_property
+    def _available(self) -> Floats:
+        """1 for an action within reach. One never chosen is not, unless many are chosen once."""
+        times = self._rows.times_chosen
+        if times.all() or np.mean(times[self._chosen] == 1) > 0.05 or self._is_uniform:
+            return np.ones(len(times))
+        return (times > 0).astype(float)
+
+    @cached_property
+    def _support(self) -> Support:
+        rows = self._rows
+        if self._is_uniform or self._ignores_context():
+            return Support.FULL
+        # On random rows, the inverse probabilities average the number of actions within reach.
+        offered = rows.uniform.per_row((rows.uniform.table > 0) @ self._available)
+        weights = 1 / (rows.probabilities * offered)
+        weights[self.certain] = 1.0
+        errors = standard_errors_above(weights.sum(), weights @ weights, len(rows))
+        gaps = errors < -IMPLAUSIBLE and weights.mean() < 1 - _ROUNDING
+        return Support.GAPS if gaps else Support.UNKNOWN
+
+    def _ignores_context(self) -> bool:
+        """Whether each action has one probability throughout, and these add up to 1."""
+        chances = np.zeros(len(self._rows.actions))
+        chances[self._chosen] = self._rows.probabilities
+        return bool(
+            abs(chances.sum() - 1) < _ROUNDING
+            and np.array_equal(chances[self._chosen], self._rows.probabilities)
+        )
+
+    @cached_property
+    def contradiction(self) -> str | None:
+        """How the probabilities disagree with the logged actions, if they do."""
+        rows = self._rows
+        if rows.estimated_probabilities:
+            return None
+        return self._chosen_too_often() or self._leader_chosen_too_often()
+
+    def _chosen_too_often(self) -> str | None:
+        """An action's inverse probabilities add up to the rows that offered it, at most."""
+        rows = self._rows
+        if rows.offer_of_row is None:
+            decisions = np.array([np.sum(rows.counts) if np.ndim(rows.counts) else len(rows)])
+        else:
+            decisions = np.bincount(rows.offer_of_row, rows.batch.weights)
+        offered = np.maximum(decisions @ (rows.uniform.table > 0), 1)
+        excess = self._totals / offered
+        errors = standard_errors_above(self._totals, self._squares, offered)
+        errors[excess < 1 + 2 * _ROUNDING] = 0
+        worst = int(errors.argmax())
+        if errors[worst] <= IMPLAUSIBLE:
+            return None
+        return (
+            f"{rows.actions[worst]!r} was logged {excess[worst]:.2f} times as often as its "
+            "probabilities allow"
+        )
+
+    def _leader_chosen_too_often(self) -> str | None:
+        """Rows with a probability above a half imply others, where that action was not drawn."""
+        probabilities = self._rows.probabilities
+        leaders = probabilities[probabilities > 0.5 + _ROUNDING]
+        odds = (1 - leaders) / leaders
+        implied, others = float(odds.sum()), len(probabilities) - len(leaders)
+        noise = IMPLAUSIBLE * np.sqrt(odds @ odds + implied)
+        if implied - others <= max(noise, _ROUNDING / 2 * len(leaders)):
+            return None
+        return (
+            f"{len(leaders):,} rows took the likeliest action, so about {implied:,.0f} should "
+            f"have taken another, but {others:,} did"
+        )
+
+
+def _reciprocal(table: csr_array) -> csr_array:
+    return csr_array((1 / np.maximum(table.data, 1e-300), table.indices, table.indptr), table.shape)
