@@ -13,7 +13,7 @@ from feint.bandit.driver import Progress
 from feint.formats import Log, Offer
 from feint.formats.log import not_offered
 from feint.offline.choices import Choices
-from feint.offline.merging import each_context
+from feint.offline.merging import each_context, sliced
 from feint.offline.reward_model import growing_blocks
 from feint.offline.rows import Rows
 
@@ -26,7 +26,7 @@ def from_bandit(rows: Rows, bandit: Learner, progress: Progress | None = None) -
     columns, chances, sizes = [], [], []
     for block in growing_blocks(len(rows), first=4, growth=1.05):
         for run, actions in _runs_of_one_offer(rows, block, default):
-            contexts = list(each_context(rows.batch.contexts[run]))
+            contexts = list(each_context(sliced(rows.batch.contexts, run)))
             decisions = own.decide_many(contexts, actions)
             # An action that the log does not know is left out, and so counts as unsupported.
             offered = np.array([rows.index.get(a, -1) for a in decisions[0].offer.actions])

@@ -15,7 +15,7 @@ import polars.selectors as cs
 from numpy.typing import NDArray
 
 from feint.formats.table import Contexts
-from feint.offline.merging import each_context
+from feint.offline.merging import each_context, sliced
 
 Matrix = NDArray[np.float32]
 
@@ -32,7 +32,7 @@ class Design:
 
     def __init__(self, contexts: Contexts) -> None:
         self._contexts = contexts
-        sample = contexts[:: max(1, len(contexts) // _SAMPLE_ROWS)]
+        sample = sliced(contexts, slice(0, None, max(1, len(contexts) // _SAMPLE_ROWS)))
         self._columns: list[pl.Expr] = []
         self._keys: dict[str, int] | None = None
         if isinstance(sample, pl.DataFrame) and not sample.select(cs.nested()).width:
@@ -55,7 +55,7 @@ class Design:
             self._rotation = axes.T / (np.sqrt(np.mean(sizes**2) / len(scaled)) or 1)
 
     def __getitem__(self, rows: slice) -> Matrix:
-        scaled = self._scaled(self._raw(self._contexts[rows]))
+        scaled = self._scaled(self._raw(sliced(self._contexts, rows)))
         return scaled if self._rotation is None else scaled @ self._rotation
 
     def _scaled(self, raw: NDArray[np.float64]) -> Matrix:

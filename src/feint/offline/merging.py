@@ -27,6 +27,12 @@ def each_context(contexts: Contexts) -> Iterator[Any]:
     return contexts.iter_rows(named=True) if contexts.width else ({} for _ in range(len(contexts)))
 
 
+def sliced(contexts: Contexts, rows: slice) -> Contexts:
+    if isinstance(contexts, list) or contexts.width:
+        return contexts[rows]
+    return pl.DataFrame(height=len(range(len(contexts))[rows]))  # Polars would lose the height.
+
+
 def merged(log: Log) -> Batch:
     """Join the batches. A log without rows is an error."""
     batches = list(log)
