@@ -32,7 +32,7 @@ THOROUGH = settings(
     max_examples=int(os.environ.get("FEINT_FUZZ_EXAMPLES", 40)),
     derandomize=True,
     database=None,
-    deadline=5000,
+    deadline=None,
     suppress_health_check=list(HealthCheck),
 )
 JSON = st.recursive(

@@ -104,6 +104,15 @@ class Batch:
     def offer(self, row: int) -> Offer | None:
         return self.offers[row] if isinstance(self.offers, list) else self.offers
 
+    def context_names(self) -> list[str]:
+        """The contexts' columns, or their outermost keys."""
+        if not isinstance(self.contexts, list):
+            return self.contexts.columns
+        keys: dict[Any, Any] = {}
+        for context in self.contexts:
+            keys.update(context if isinstance(context, Mapping) else {"(a vector)": None})
+        return list(map(str, keys))
+
     def distinct_offers(self) -> list[Offer]:
         """The offers of this batch. One that many rows share comes once."""
         if isinstance(self.offers, Offer):

@@ -11,7 +11,7 @@ import msgspec
 from feint.formats.frames import as_polars
 from feint.formats.log import Offer
 from feint.formats.messages import Notes, listed, quoted
-from feint.formats.sheet import Sheet, as_action, spell_integers, whole_number
+from feint.formats.sheet import Sheet, as_action, typed_names
 from feint.formats.sources import as_path, format_of, open_sheets
 from feint.formats.table import Action
 
@@ -64,8 +64,8 @@ def read_catalogue(actions: Any, key: str, notes: Notes) -> Offer:
             names += [distinct[at] for at in index]
             rows = sheet.contexts(None, [column])
             features += rows if isinstance(rows, list) else rows.to_dicts()
-        if sheet.spelled and spell_integers(names):
-            names = list(map(whole_number, names))
+        if sheet.spelled:
+            names = typed_names(names)
         arguments = (names, features if any(features) else None)
     try:
         return checked_offer(*arguments) if is_table else checked_offer(actions)

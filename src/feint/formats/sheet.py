@@ -224,6 +224,11 @@ def spell_integers(names: Sequence[Action | None]) -> bool:
     return int in kinds and str not in kinds
 
 
+def typed_names(names: Sequence[Any]) -> list[Any]:
+    """Names from a text file: integers if they all are, and otherwise as they were written."""
+    return list(map(whole_number, names) if spell_integers(names) else names)
+
+
 def merge_equal(names: Sequence[Action | None], index: Any) -> tuple[list[Action | None], Integers]:
     """Drop the repeats among `names`, and point `index` at the ones that stay."""
     first: dict[Action | None, int] = {}

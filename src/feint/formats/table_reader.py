@@ -10,7 +10,7 @@ import polars as pl
 from feint.formats.builtin import builtin_tables, load_builtin
 from feint.formats.libsvm import read_libsvm
 from feint.formats.messages import Notes, Skipped, listed
-from feint.formats.sheet import Sheet, spell_integers, whole_number
+from feint.formats.sheet import Sheet, typed_names
 from feint.formats.sources import as_path, format_of, open_sheets
 from feint.formats.table import Action, Contexts, Floats, Table
 from feint.formats.table_builders import labelled_table, ranking_table
@@ -129,8 +129,8 @@ class _Columns:
     def names(self, notes: Notes) -> tuple[list[Any], Any]:
         """The names found, and each row's index in them."""
         everything = [name for _, names, _ in self._names for name in names]
-        if self._names[0][0].spelled and spell_integers(everything):
-            everything = list(map(whole_number, everything))
+        if self._names[0][0].spelled:
+            everything = typed_names(everything)
         missing = np.array([name is None for name in everything])
         skipped, indices, offset = Skipped(f"rows without a {self._role}"), [], 0
         for sheet, names, index in self._names:

@@ -12,7 +12,7 @@ from feint.formats.files import head_lines, numbered_lines
 from feint.formats.log import Event, Offer, names_or_positions
 from feint.formats.messages import Notes, Skipped, place, quoted
 from feint.formats.offers import MOST_ACTIONS
-from feint.formats.sheet import merge_equal, spell_integers, whole_number
+from feint.formats.sheet import merge_equal, typed_names, whole_number
 from feint.formats.table import Action, Query, Table
 from feint.formats.table_builders import labelled_table, query_table
 from feint.formats.vw_text import Line, number, parse_features, split_line
@@ -43,8 +43,7 @@ def read_vw_table(path: Path, notes: Notes) -> Table:
         raise ValueError(f"{path} is a log, which has one action's reward. Use read_log.")
     if kind == "multiclass":
         rows = list(_labelled(path, _singles(path), _multiclass_row, notes))
-        names: list[Any] = [label for _, label in rows]
-        names = list(map(whole_number, names)) if spell_integers(names) else names
+        names = typed_names([label for _, label in rows])
         classes, index = merge_equal(names, np.arange(len(names)))
         return labelled_table(str(path), [context for context, _ in rows], classes, index)
     groups = _groups(path) if kind == "cs-ldf" else _singles(path)
@@ -198,7 +197,7 @@ def _adf_event(lines: list[Line]) -> Event | None:
             raise ValueError(
                 f"the event already has a label on line {actions[labelled[0]].number}, and only "
                 "one action can have been chosen. Remove one, or end each event with an empty "
-                'line. If each line is a whole event, give the format vw-cb.'
+                "line. If each line is a whole event, give the format vw-cb."
             )
         _, reward, probability = _observed(line.label)
     names = names_or_positions([action.tag for action in actions])

@@ -35,7 +35,10 @@ def _tabs(path: Path) -> dict[str, list[list[str]]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with path.open("rb") as raw, CalamineWorkbook.from_filelike(raw) as book:
+        with (
+            path.open("rb") as raw,
+            CalamineWorkbook.from_filelike(raw, load_merged_cells=False) as book,
+        ):
             return {
                 name: [
                     list(map(_text, row))

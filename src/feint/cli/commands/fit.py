@@ -1,0 +1,102 @@
+"""`feint fit`: learn from a log of past decisions, and save the bandit."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from feint.cli import log_options
+from feint.cli.terminal import AsJson, note, print_json, progress_bar
+
+if TYPE_CHECKING:
+    from feint.formats import Batch
+
+_MOST_NAMES = 10_000
+
+
+def run(
+    log: Annotated[Path, Argument(help="Past decisions: a table, JSON Lines, VW text or DSJSON.")],
+    out: Annotated[Path, Option(help="Save the bandit to this file.")],
+    model: Annotated[
+        Path | None, Option(help="Continue this saved bandit. It may be the same file as --out.")
+    ] = None,
+    explorer: Annotated[
+        str | None, Option(help="For a new bandit: a name with any parameters.")
+    ] = None,
+    min_exploration: Annotated[
+        float | None, Option(help="A share of probability spread evenly.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="Seed of the saved bandit's draws.")] = None,
+    action: log_options.Action = "action",
+    reward: log_options.Reward = "reward",
+    probability: log_options.Probability = "probability",
+    context: log_options.Context = None,
+    actions: log_options.Actions = None,
+    slot: log_options.Slot = None,
+    default_reward: log_options.DefaultReward = None,
+    format: log_options.Format = None,
+    as_json: AsJson = False,
+) -> None:
+    """Learn from a log of past decisions, and save the bandit."""
+    if model and explorer:
+        raise ValueError("A saved bandit keeps its explorer. Give --model or --explorer, not both.")
+    if out.is_dir() or not out.parent.is_dir():
+        raise ValueError(f"Cannot write {out}. Name a file in a folder that exists.")
+    if _same_file(out, log):
+        raise ValueError(f"Writing {out} would replace the log. Choose another name.")
+
+    from feint import Bandit, explorers, load
+    from feint.formats import Log, read_log
+    from feint.formats.messages import listed
+
+    if model:
+        bandit = load(model, seed=seed)
+    else:
+        bandit = Bandit(explorer=explorers.DEFAULT if explorer is None else explorer, seed=seed)
+    if min_exploration is not None:
+        bandit.min_exploration = min_exploration
+    source = read_log(
+        log,
+        action=action,
+        reward=reward,
+        probability=probability or None,
+        context=log_options.names(context),
+        actions=log_options.offered(actions),
+        slot=slot,
+        default_reward=default_reward,
+        format=format,
+        known_actions=bandit.actions,
+    )
+    names: dict[str, None] = {}
+
+    def batches() -> Iterator["Batch"]:
+        for batch in source:
+            if len(names) < _MOST_NAMES:
+                names.update(dict.fromkeys(batch.context_names()))
+            yield batch
+
+    before = bandit.rounds
+    with progress_bar("Learning") as progress:
+        bandit.fit(Log(batches, source.name), progress=progress)
+    if out.is_file() and not _same_file(out, model):
+        # Forgetting --model must not cost a trained bandit.
+        kept = shutil.copy2(out, out.with_name(f"{out.name}.bak"))
+        note(f"The earlier {out} is kept as {kept}. To continue a bandit, give it as --model.")
+    bandit.save(out)
+    note(f"Context: {listed(list(names), 200) or 'none'}")
+    if names and context is None:
+        note("If any of it was not known before the decision, name the rest with --context.")
+    rows = bandit.rounds - before
+    if as_json:
+        result = {"rows": rows, "rounds": bandit.rounds, "actions": bandit.actions}
+        return print_json(result | {"context": list(names), "model": str(out)})
+    print(
+        f"Learned {rows:,} rows. {out} now holds {bandit.rounds:,} rounds and "
+        f"{len(bandit.actions):,} actions."
+    )
+
+
+def _same_file(one: Path, other: Path | None) -> bool:
+    return other is not None and one.exists() and other.exists() and one.samefile(other)

@@ -1,0 +1,160 @@
+"""`fit` teaches what single calls would, or nothing."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+import feint
+from feint.formats import delimited, frames
+
+EXPLORER = "epsilon-greedy"
+REWEIGHTING = feint.explorers.EpsilonGreedy(model=feint.models.SGD("ips"))
+
+
+def bandit(actions=None, explorer=EXPLORER):
+    return feint.Bandit(actions, explorer=explorer, seed=0)
+
+
+def weather(rows=600):
+    """Coat pays in snow and cap in sun; warmth helps cap; noise does nothing."""
+    rng = np.random.default_rng(0)
+    sky, action = rng.choice(["snow", "sun"], rows), rng.choice(["coat", "cap"], rows)
+    warmth, noise = rng.normal(15, 10, rows), rng.normal(size=rows)
+    reward = 10.0 * ((sky == "snow") == (action == "coat")) + 0.2 * warmth * (action == "cap")
+    columns = {"sky": sky, "warmth": warmth, "noise": noise, "action": action, "reward": reward}
+    return pl.DataFrame(columns | {"probability": np.full(rows, 0.5)})
+
+
+@pytest.mark.parametrize("explorer", [EXPLORER, REWEIGHTING])
+def test_a_file_of_decisions_teaches_what_learn_did(tmp_path, explorer):
+    rng, live, lines = np.random.default_rng(0), bandit(explorer=explorer), []
+    for _ in range(60):
+        context = {
+            "user": {"age": rng.normal(), "tags": ["a", "b"]},
+            "page": rng.choice(["x", "y"]),
+        }
+        offer = {name: {"price": rng.random()} for name in rng.choice(list("abcde"), 3, False)}
+        for decision in live.rank(context, 2, offer):
+            live.learn(decision, reward := rng.normal())
+            lines.append(json.dumps(json.loads(decision.to_json()) | {"reward": reward}))
+    (tmp_path / "log.jsonl").write_text("\n".join(lines))
+    fitted = bandit(explorer=explorer).fit(tmp_path / "log.jsonl")
+    assert fitted.expected_rewards(context, offer) == live.expected_rewards(context, offer)
+    assert fitted.provenance.checksum == live.provenance.checksum
+
+
+def test_every_form_of_a_log_gives_the_same_bandit(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "FIRST_BLOCK_BYTES", 3000)
+    monkeypatch.setattr(frames, "CELLS_PER_SHEET", 1)
+    frame = weather().with_columns(position=pl.int_range(600) % 3)
+    # An action that turns up late was on offer all along.
+    frame[599, "action"] = "scarf"
+    frame.write_csv(tmp_path / "log.csv", separator=";", decimal_comma=True)
+    frame.write_parquet(tmp_path / "log.parquet")
+    sources = [frame, frame.to_dicts(), tmp_path / "log.csv", tmp_path / "log.parquet"]
+    fitted = [bandit(explorer=REWEIGHTING).fit(source, slot="position") for source in sources]
+    assert len({one.to_bytes() for one in fitted}) == 1
+    assert fitted[0].rounds == 600
+
+
+def test_it_learns_the_context():
+    fitted = bandit(["coat", "cap"]).fit(weather().drop("probability"))
+    assert fitted.probabilities({"sky": "snow", "warmth": 15})["coat"] > 0.8
+    assert fitted.probabilities({"sky": "sun", "warmth": 15})["cap"] > 0.8
+
+
+def test_two_rows_leave_a_valid_distribution():
+    rows = [{"action": "tea", "reward": 0.4}, {"action": "soda", "reward": 0.7}]
+    decision = feint.Bandit(["tea", "soda"]).fit([r | {"probability": 0.5} for r in rows]).decide()
+    assert min(decision.probabilities.values()) >= 0
+    assert sum(decision.probabilities.values()) == pytest.approx(1)
+    assert decision.probability > 0
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("sun,1,1,cap,1,0", "probability is 0"),
+        ("sun,1,1,cap,,0.5", "reward is missing"),
+        ("sun,1,1,hat,1,0.5", "'hat' was not offered"),
+        ("sun,inf,1,cap,1,0.5", "'warmth' is inf"),
+    ],
+)
+def test_a_late_bad_row_leaves_the_bandit_as_it_was(tmp_path, monkeypatch, row, message):
+    monkeypatch.setattr(delimited, "FIRST_BLOCK_BYTES", 3000)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 3000)
+    (tmp_path / "log.csv").write_text(weather().write_csv() + row)
+    trained = bandit(["coat", "cap"]).fit(weather(20))
+    before = trained.to_bytes()
+    with pytest.raises(ValueError, match=f"log.csv line 602: .*{message}"):
+        trained.fit(tmp_path / "log.csv")
+    assert trained.to_bytes() == before
+    assert trained.fit(weather(20)).rounds == 40
+
+
+def test_two_labelled_lines_leave_the_bandit_as_it_was(tmp_path):
+    (tmp_path / "log.vw").write_text("0:1:0.5 | a\n| b\n\n" * 3000 + "0:1:0.5 | a\n0:0:0.5 | b\n")
+    fresh = bandit()
+    with pytest.raises(ValueError, match=r"log\.vw line 9002"):
+        fresh.fit(tmp_path / "log.vw")
+    assert fresh.to_bytes() == bandit().to_bytes()
+
+
+def test_a_number_is_not_its_text(tmp_path):
+    rows = [{"action": 14, "reward": 1}]
+    remembering = bandit().fit([{"action": "14", "reward": 0}])
+    for one in (bandit(["14", "15"]), remembering):
+        for options in ({}, {"actions": [14]}):
+            with pytest.raises(
+                ValueError, match="row 1: the action is 14 but the offered one is '14'"
+            ):
+                one.fit(rows, **options)
+    (tmp_path / "log.csv").write_text("action,reward\n14,1\n")
+    assert remembering.fit(tmp_path / "log.csv").actions == ["14"]
+
+
+def test_actions_beyond_the_bandits_own_get_a_note(caplog):
+    fitted = bandit(["a"]).fit([{"action": "b", "reward": 1}], actions=["a", "b"])
+    assert (fitted.rounds, fitted.actions) == (1, ["a"])
+    assert "does not list, such as 'b'" in caplog.text
+
+
+def test_an_explorer_that_reweights_needs_probabilities():
+    with pytest.raises(ValueError, match="has no probabilities"):
+        bandit(explorer=REWEIGHTING).fit(weather().drop("probability"))
+
+
+def test_a_new_bandit_keeps_the_catalogue():
+    items = {"coat": {"warm": 1}, "cap": {"warm": 0}}
+    decision = bandit().fit(weather(20), actions=items).decide()
+    assert json.loads(decision.to_json())["action_features"] == list(items.values())
+
+
+def test_more_actions_than_one_round_may_offer():
+    frame = pl.DataFrame({"action": range(10_050), "reward": 1.0})
+    assert bandit().fit(frame).rounds == 10_050
+
+
+def test_the_summary_finds_the_true_effects():
+    log = weather(3000)
+    fitted = bandit(explorer="linucb").fit(log)
+    before = fitted.to_bytes()
+    summary = fitted.summary()
+    assert fitted.to_bytes() == before
+    assert (summary.explorer, summary.rounds) == ("linucb", 3000)
+    snowy = (log["sky"] == "snow").mean()
+    average = {"coat": 10 * snowy, "cap": 10 * (1 - snowy) + 0.2 * log["warmth"].mean()}
+    for record in summary.actions:
+        rewards = log.filter(action=record.action)["reward"]
+        assert (record.rounds, record.share) == (len(rewards), len(rewards) / 3000)
+        assert record.mean_reward == pytest.approx(rewards.mean())
+        assert record.expected_reward == pytest.approx(average[record.action], abs=0.1)
+    features = {one.name: one for one in summary.features}
+    assert list(features)[2:] == ["warmth", "noise"]
+    assert (features["sky=snow"].favours, features["sky=snow"].step) == ("coat", None)
+    snow, sun = features["sky=snow"].effects, features["sky=sun"].effects
+    assert snow["coat"] - sun["coat"] == pytest.approx(10, abs=0.3)
+    warmth = features["warmth"]
+    assert warmth.effects["cap"] / warmth.step == pytest.approx(0.2, abs=0.02)

@@ -1,0 +1,69 @@
+import json
+import sys
+
+import pytest
+
+import feint
+from feint.cli.main import main
+
+ROWS = "snow,coat,1,9\nsnow,cap,0,9\nsun,coat,0,9\nsun,cap,1,9\n"
+FIT = "fit log.csv --out m.feint --reward click"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "log.csv").write_text("sky,action,click,paid\n" + ROWS * 25)
+
+    def call(command):
+        monkeypatch.setattr(sys, "argv", ["feint", *command.split()])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return end.value.code, *capsys.readouterr()
+
+    return call
+
+
+def test_fit_continue_and_inspect(run):
+    status, out, notes = run(f"{FIT} --explorer epsilon-greedy")
+    assert (status, "Learned 100 rows" in out, "Context: 'sky', 'paid'" in notes) == (0, True, True)
+    result = json.loads(run(f"{FIT} --model m.feint --context SKY --json")[1])
+    assert (result["rows"], result["rounds"], result["context"]) == (100, 200, ["SKY"])
+
+    text = " ".join(run("inspect m.feint")[1].split())
+    assert "epsilon-greedy bandit has learned from 200 rounds" in text
+    assert "coat 100 50.0% 0.5" in text
+    assert "sky=snow present coat +" in text
+    summary = json.loads(run("inspect m.feint --json")[1])
+    assert {one["action"]: one["share"] for one in summary["actions"]} == {"coat": 0.5, "cap": 0.5}
+
+
+def test_forgetting_to_continue_loses_nothing(run):
+    run(f"{FIT} --explorer epsilon-greedy")
+    run(f"{FIT} --model m.feint")
+    assert "kept as m.feint.bak" in run(f"{FIT} --explorer epsilon-greedy")[2]
+    assert (feint.load("m.feint").rounds, feint.load("m.feint.bak").rounds) == (100, 200)
+
+
+def test_an_untrained_bandit(run):
+    feint.Bandit(explorer="epsilon-greedy").save("new.feint")
+    assert "learned nothing yet" in run("inspect new.feint")[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit log.csv --out m.feint", "no column 'reward'"),
+        ("fit none.csv --out m.feint", "no file none.csv"),
+        ("fit log.csv --out log.csv", "would replace the log"),
+        ("fit log.csv --out no/m.feint", "a folder that exists"),
+        (f"{FIT} --actions coat,hat", "log.csv line 3: the action 'cap' was not offered"),
+        (f"{FIT} --model x --explorer greedy", "not both"),
+        ("inspect log.csv", "not saved by feint"),
+    ],
+)
+def test_a_mistake_is_one_message(run, tmp_path, command, message):
+    status, out, notes = run(command)
+    assert (status, out, notes.count("\n")) == (2, "", 1)
+    assert message in notes
+    assert not (tmp_path / "m.feint").exists()
