@@ -127,7 +127,7 @@ def test_dsjson_fields(save):
     unjoined = {"RewardValue": 1, "EventId": "e"}
     batch = only(read_log(save("[checkpoint]", unjoined, "", EVENT | {"_skipLearn": True}, event)))
     assert batch.contexts == [{"geo": {"city": "Oslo"}, "_text": ["a", "b"]}]
-    assert (batch.action(0), batch.offer(0).features[0]) == ("c", {"j": {"hot": True, "size": 2}})
+    assert (batch.action(0), batch.offer(0).features[0]) == ("c", {"hot": True, "size": 2})
     assert (batch.weights[0], batch.times[0], batch.ids, batch.lines[0]) == (4, 60.5, ["e"], 5)
 
 

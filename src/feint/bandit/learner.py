@@ -99,6 +99,8 @@ class Learner:
         )
 
     def _offered(self, actions: Actions | None) -> Offer:
+        if isinstance(actions, Offer):
+            return actions
         if actions is not None:
             return read_offer(actions, self._offer)
         if not self._offer and not self.actions:

@@ -11,6 +11,7 @@ from feint.formats.log import Event, Offer, names_or_positions, seconds
 from feint.formats.messages import Notes, Skipped, place, quoted
 from feint.formats.offers import checked_distribution
 from feint.formats.sheet_log import missing_reward
+from feint.namespaces import merge_features
 
 
 class _Entry(msgspec.Struct):
@@ -108,7 +109,7 @@ def _event(entry: _Entry, baseline: bool, default_reward: float | None, where: s
     try:
         shared = _FEATURES.decode(entry.features)
         actions = msgspec.convert(shared.get("_multi", []), list[dict[str, Any]])
-        context, features = _features(shared), list(map(_features, actions))
+        context, features = _as_sent(shared, "FromUrl"), [_as_sent(one, "j") for one in actions]
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"{where}: `c` is not a context ({error}). Correct the line.") from None
     if "_slots" in shared:
@@ -147,6 +148,16 @@ def _distribution(entry: _Entry, offer: Offer, where: str) -> list[float] | None
         return None
     in_order = [chance for _, chance in sorted(zip(ranked, chances, strict=True))]
     return checked_distribution(in_order, offer, where)
+
+
+def _as_sent(fields: dict[str, Any], wrapper: str) -> dict[str, Any]:
+    """Undo Personalizer's wrapping, so that a fitted model knows the features of live requests."""
+    sent = fields.get(wrapper)
+    if not (isinstance(sent, list) and all(isinstance(one, dict) for one in sent)):
+        return _features(fields)
+    added = (wrapper, "i") if wrapper == "j" else (wrapper,)  # `i` only repeats the action's id
+    others = {key: value for key, value in fields.items() if key not in added}
+    return merge_features(sent) | _features(others)
 
 
 def _features(fields: dict[str, Any]) -> dict[str, Any]:

@@ -27,14 +27,14 @@ def read_store(store: str | Path) -> formats.Log:
 
     def rows() -> Iterator[formats.Event]:
         for number, (event, reward) in enumerate(reading, 1):
-            _, _, context, offer = read_question(event.request)
+            *_, context, menu = read_question(event.request)
             position, chances = event.served
             yield formats.Event(
                 context,
                 event.shown,
                 reward,
                 chances[position],
-                formats.Offer(list(offer), list(offer.values())),
+                formats.Offer(list(menu.features), list(menu.features.values())),
                 chances,
                 id=event.id,
                 time=event.time / SECOND,

@@ -25,14 +25,21 @@ class Action(Struct, gc=False):
     features: Features
 
 
+Actions = Annotated[list[Action], Meta(min_length=1, max_length=MAX_ACTIONS)]
+
+
 class RankRequest(Struct, rename="camel", gc=False):
     """A choice to make. The first action that is not excluded is the baseline."""
 
-    actions: Annotated[list[Action], Meta(min_length=1, max_length=MAX_ACTIONS)]
+    actions: Actions
     context_features: Features | None = None
     excluded_actions: list[str] | None = None
     event_id: Annotated[str, Meta(max_length=MAX_ID_LENGTH)] | None = None
     defer_activation: bool | None = None
+
+
+class HalfReadRankRequest(RankRequest):
+    actions: msgspec.Raw  # type: ignore[assignment]
 
 
 class RankedAction(Struct, gc=False):
@@ -77,7 +84,8 @@ class ErrorResponse(Struct):
     error: Error
 
 
-read_rank = msgspec.json.Decoder(RankRequest).decode
+read_rank = msgspec.json.Decoder(HalfReadRankRequest).decode
+read_actions = msgspec.json.Decoder(Actions).decode
 read_reward = msgspec.json.Decoder(RewardRequest).decode
 
 

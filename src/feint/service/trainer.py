@@ -1,6 +1,8 @@
 """The threads that follow the ledger, off the request path: one learns, one keeps house."""
 
 import logging
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -16,6 +18,7 @@ from feint.service.ledger import Head, Ledger
 from feint.service.replay import Progress, Replay, Superseded
 from feint.service.settings import SECOND
 
+NICENESS = 5  # requests come first, since lessons can wait in the ledger
 IDLE_SECONDS = 0.02
 RETRY_SECONDS = 0.5
 SYNC_SECONDS = 30
@@ -98,6 +101,8 @@ class Trainer:
 
     def _repeat(self, work: Callable[[Ledger], float]) -> None:
         """Do some work again and again, resting as long as it says. Report a failure once."""
+        if sys.platform == "linux":  # where this lowers the priority of the one thread
+            os.nice(NICENESS)
         last_failure = None
         with Ledger(self._store) as ledger:
             while not self._stopping.is_set():

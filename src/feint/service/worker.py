@@ -89,7 +89,7 @@ class Worker:
         group.events.append(event)
         if stored := (await group.done).get(event.id):
             question, event = read_question(stored.request), stored
-        return json_reply(answer(question, event), 201)
+        return json_reply(answer(question.menu, event), 201)
 
     async def _signal(self, event_id: str, body: bytes | None) -> Reply:
         with refusing("InvalidEventIdToActivate" if body is None else "InvalidRewardRequest"):

@@ -1,4 +1,4 @@
-"""Personalizer's lists of feature objects, as one mapping."""
+"""Lists of feature objects, as in Azure Personalizer's requests and logs, read as one mapping."""
 
 from collections.abc import Sequence
 from typing import Any
