@@ -193,7 +193,9 @@ class Gittins:
         def play(rounds: list[Any]) -> None:
             for context, label in rounds:
                 record = gittins.decide(state, context, candidates, 0.0, "salt")
-                gittins.learn(state, record.decision_id, 1.0 if record.chosen == label else 0.0, 0.0)
+                gittins.learn(
+                    state, record.decision_id, 1.0 if record.chosen == label else 0.0, 0.0
+                )
 
         return _sliced(play, zip(load.flat, load.labels, strict=True))
 

@@ -12,11 +12,7 @@ import msgspec
 import numpy as np
 
 from feint.bandit.offer import Action, Offer, read_offer
-from feint.features import Reader, Row, context_of, refuse_infinite
-from feint.features.keys import ROOT, category_code, child_key
-
-_SLOT_KEY = struct.pack("q", child_key(ROOT, "\0slot") + 1)
-_READER = Reader()
+from feint.features import Row, context_of, read_context, refuse_infinite
 
 
 class Serials:
@@ -36,8 +32,8 @@ def in_slot(row: Row, slot: int | None) -> Row:
     """A context in a ranking's slot. The first slot is the same as a plain decision."""
     if not slot:
         return row
-    code = struct.pack("d", category_code(str(slot)))
-    return row[0] + _SLOT_KEY, row[1] + code, context_of(row)
+    key, code, _ = read_context({"\0slot": str(slot)})
+    return row[0] + key, row[1] + code, context_of(row)
 
 
 _Chance = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -162,5 +158,5 @@ class Decision(msgspec.Struct, frozen=True, eq=False, gc=False):
     ) -> "Decision":
         """A decision that was made earlier, from a record that the caller has checked."""
         packed = struct.pack(f"{len(chances)}d", *map(chances.get, offer.actions))
-        row = in_slot(_READER.read(context), slot)
+        row = in_slot(read_context(context), slot)
         return cls(action, time, slot, row, offer, offer.positions[action], packed, "", id)

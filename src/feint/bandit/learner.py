@@ -24,7 +24,7 @@ from feint.bandit.offer import Action, Actions, Offer, read_offer
 from feint.bandit.provenance import Provenance
 from feint.bandit.stream import Stream
 from feint.compiled.bits import RandomStream
-from feint.features import Context, Reader, Row
+from feint.features import Context, Row, read_context
 from feint.models._checks import share, whole
 
 _LIVE: "weakref.WeakSet[Learner]" = weakref.WeakSet()
@@ -52,7 +52,7 @@ class Learner:
 
     def _start(self, engine: Engine, actions: Actions | None, seeded: bool) -> None:
         self._offer = None if actions is None else read_offer(actions)
-        self._seeded, self._driver, self._read = seeded, Driver(engine), Reader().read
+        self._seeded, self._driver = seeded, Driver(engine)
         self._after_copy()
         _LIVE.add(self)
 
@@ -131,7 +131,7 @@ class Learner:
     ) -> Decision:
         """Draw an action. With `explore=False`, take the one with the highest expected reward."""
         offer = (actions is None and self._offer) or self._offered(actions)
-        return self._draw(self._read(context), offer, DRAW if explore else DRAW_BEST, None)
+        return self._draw(read_context(context), offer, DRAW if explore else DRAW_BEST, None)
 
     def learn(self, decision: Decision, reward: float) -> None:
         """Learn a decision's reward, at any later time. Higher is better."""
@@ -145,7 +145,7 @@ class Learner:
     ) -> list[Decision]:
         """`decide` on each row of a 2-D array, a data frame or a list of contexts."""
         offer, mode, decisions = self._offered(actions), DRAW if explore else DRAW_BEST, []
-        rows, read, draw = _rows_of(contexts), self._read, self._draw
+        rows, read, draw = _rows_of(contexts), read_context, self._draw
         with self._lock:
             sampler = self._driver.engine.sampler
             draws = sampler.draws
@@ -173,7 +173,7 @@ class Learner:
 
     def rank(self, context: Context, k: int, actions: Actions | None = None) -> list[Decision]:
         """Fill `k` slots without repeats. Each probability is given the slots before it."""
-        row, offer = self._read(context), self._offered(actions)
+        row, offer = read_context(context), self._offered(actions)
         if whole("k", k) > len(offer.actions):
             raise ValueError(f"k is {k}, but only {len(offer.actions)} actions are offered.")
         decisions: list[Decision] = []
@@ -187,7 +187,7 @@ class Learner:
         self, context: Context = None, actions: Actions | None = None
     ) -> dict[Action, float]:
         """The distribution that `decide` would draw from."""
-        row, offer = self._read(context), self._offered(actions)
+        row, offer = read_context(context), self._offered(actions)
         with self._lock:
             self._driver.decide(row, offer, LOOK)
             return offer.by_action(self._driver.chances[: len(offer.actions)].tolist())  # type: ignore[arg-type]
@@ -196,7 +196,7 @@ class Learner:
         self, context: Context = None, actions: Actions | None = None
     ) -> dict[Action, float]:
         """Each action's estimated reward, in the rewards' own units and within their range."""
-        row, offer = self._read(context), self._offered(actions)
+        row, offer = read_context(context), self._offered(actions)
         with self._lock:
             self._driver.decide(row, offer, ESTIMATE)
             turn = self._driver.engine.turn

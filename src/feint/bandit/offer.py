@@ -9,15 +9,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from feint.features import Context, Reader, Row, context_of, refuse_infinite
+from feint.features import Context, Row, context_of, read_context, refuse_infinite
 from feint.features.keys import action_key
 from feint.models import MAX_ACTIONS
 
 Action: TypeAlias = str | int
 Actions: TypeAlias = Iterable[Action] | Mapping[Any, Context]
 
-_READER = Reader()
-_NO_FEATURES = _READER.read({})
+_NO_FEATURES = read_context(None)
 
 
 class Offer(NamedTuple):
@@ -103,7 +102,7 @@ def _features(offer: Offer, given: Mapping[Any, Context]) -> tuple[Row, ...] | N
     rows: list[Row] = []
     try:
         for action in offer.actions:
-            rows.append(_READER.read(given[action]))
+            rows.append(read_context(given[action]))
     except (TypeError, ValueError) as error:
         raise type(error)(f"Action {offer.actions[len(rows)]!r}: {error}") from None
     values = np.frombuffer(b"".join([row[1] for row in rows]))

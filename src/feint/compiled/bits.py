@@ -1,13 +1,14 @@
-"""Hashing, random numbers, and bytes seen as arrays."""
+"""Hashing and random numbers."""
 
 from typing import Any
 
 import numpy as np
 from numba.core import types
 
-from feint.compiled.fields import Floats, Ints
+from feint.compiled.fields import Floats
 from feint.compiled.kernels import kernel, primitive
-from feint.compiled.layout import array_at
+from feint.compiled.objects import as_floats as as_floats
+from feint.compiled.objects import as_ints as as_ints
 from feint.compiled.part import Part
 
 _MIXERS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
@@ -28,29 +29,6 @@ def mix(bits: int) -> int:
     for shift, factor in _MIXERS:
         bits = (bits ^ bits >> shift) * factor % 2**64
     return (bits + 2**63) % 2**64 - 2**63
-
-
-def _view(element: Any) -> Any:
-    kind = types.Array(element, 1, "C")
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        raw = context.make_array(signature.args[0])(context, builder, values[0])
-        data = builder.bitcast(raw.data, context.get_data_type(element).as_pointer())
-        return array_at(
-            context, builder, kind, data, [builder.lshr(raw.nitems, raw.nitems.type(3))]
-        )
-
-    return primitive(kind, emit)
-
-
-@_view(types.float64)  # type: ignore[untyped-decorator]
-def as_floats(data: bytes) -> Floats:
-    return np.frombuffer(data, np.float64)
-
-
-@_view(types.int64)  # type: ignore[untyped-decorator]
-def as_ints(data: bytes) -> Ints:
-    return np.frombuffer(data, np.int64)
 
 
 class RandomStream(Part):

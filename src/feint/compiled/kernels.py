@@ -6,24 +6,44 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core import types
+from numba.core.datamodel import models
 from numba.core.typing import templates
-from numba.extending import lower_builtin
+from numba.extending import NativeValue, box, lower_builtin, register_model, unbox
 
 from feint.compiled.linking import JIT, call_signature, emit_call, entry_point
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+
+class ObjectType(types.Type):  # type: ignore[misc]
+    """Any Python object, passed as its address. See `feint.compiled.objects`."""
+
+
+@register_model(ObjectType)
+class _Address(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: ObjectType) -> None:
+        super().__init__(manager, kind, ir.IntType(64))
+
+
+unbox(ObjectType)(lambda kind, value, c: NativeValue(c.builder.ptrtoint(value, ir.IntType(64))))
+box(ObjectType)(lambda kind, value, c: c.builder.inttoptr(value, c.pyapi.pyobj))
+OBJECT = ObjectType("object")
+
 _TYPES: dict[Any, Any] = {
     int: types.int64,
     float: types.float64,
     bool: types.boolean,
-    bytes: numba.typeof(b""),
+    bytes: OBJECT,
+    object: OBJECT,
 }
 
 
 def _type_of(value: Any) -> Any:
     """As `numba.typeof`, but quick, and None for a part that is plain Python."""
+    if type(value) is tuple and value:
+        return types.BaseTuple.from_types(list(map(_type_of, value)))
     if type(value) is not np.ndarray:
         return _TYPES.get(type(value)) or getattr(value, "compiled_type", 0) or _slow_type(value)
     flags = value.flags

@@ -3,7 +3,8 @@
 from feint.features.block import Block, read_block
 from feint.features.encoder import Encoder
 from feint.features.keys import MAX_DEPTH, MAX_FEATURES
-from feint.features.reader import Context, Reader, Row, context_of, entries, refuse_infinite
+from feint.features.names import entries, refuse_infinite
+from feint.features.reader import Context, Row, context_of, read_context
 from feint.features.vocabulary import Vocabulary
 
 __all__ = [
@@ -12,11 +13,11 @@ __all__ = [
     "Block",
     "Context",
     "Encoder",
-    "Reader",
     "Row",
     "Vocabulary",
     "context_of",
     "entries",
     "read_block",
+    "read_context",
     "refuse_infinite",
 ]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from feint.compiled import Floats, Ints, Part
-from feint.features.keys import MAX_FEATURES, ROOT, category_code, child_key, vector_keys
-from feint.features.reader import Context, Reader, refuse_infinite
+from feint.features.names import refuse_infinite
+from feint.features.reader import Context, category_code, read_context, vector_keys
 
 
 class Block(Part):
@@ -30,7 +30,7 @@ class Block(Part):
 def read_block(contexts: Any, place: Callable[[int], str] = "Row {}: ".format) -> Block:
     """Read a 2-D array, a Polars frame or a list of contexts. `place` names a row in errors."""
     if isinstance(contexts, np.ndarray) and contexts.ndim == 2 and contexts.dtype.kind in "fiub":
-        block = _dense(vector_keys(ROOT, contexts.shape[1]), contexts, contexts.__getitem__)
+        block = _dense(vector_keys(contexts.shape[1]), contexts, contexts.__getitem__)
     elif hasattr(contexts, "iter_rows"):
         block = _frame(contexts, place)
     else:
@@ -44,17 +44,15 @@ def read_block(contexts: Any, place: Callable[[int], str] = "Row {}: ".format) -
 
 def _dense(keys: bytes, values: Any, context: Callable[[int], Context]) -> Block:
     rows, width = values.shape
-    if width > MAX_FEATURES:
-        raise ValueError(f"A row has {width:,} features, over the limit of {MAX_FEATURES:,}.")
     starts = np.arange(rows + 1) * width
     return Block(np.frombuffer(keys, np.int64), values.reshape(-1), starts, context)
 
 
 def _ragged(contexts: Sequence[Context], place: Callable[[int], str]) -> Block:
-    read, keys, values = Reader().read, [], []
+    keys, values = [], []
     try:
         for context in contexts:
-            row = read(context)
+            row = read_context(context)
             keys.append(row[0])
             values.append(row[1])
     except (TypeError, ValueError) as error:
@@ -70,20 +68,24 @@ def _ragged(contexts: Sequence[Context], place: Callable[[int], str]) -> Block:
 def _frame(frame: Any, place: Callable[[int], str]) -> Block:
     import polars as pl
 
-    numbers, texts = [], []
-    for name, kind in sorted(frame.schema.items()):
-        if kind.is_integer() or kind.is_float() or kind in (pl.Boolean, pl.Null):
-            numbers.append(name)
-        elif kind in (pl.String, pl.Categorical, pl.Enum):
-            texts.append(name)
-        else:
+    schema = frame.schema
+    texts = [kind in (pl.String, pl.Categorical, pl.Enum) for kind in schema.values()]
+    for kind, is_text in zip(schema.values(), texts, strict=True):
+        if not (is_text or kind.is_integer() or kind.is_float() or kind in (pl.Boolean, pl.Null)):
             return _ragged(frame.to_dicts(), place)
-    columns = [frame[name].cast(pl.Float64) for name in numbers]
-    for name in texts:
-        column = frame[name].cast(pl.String)
-        seen = column.drop_nulls().unique().to_list()
-        codes = list(map(category_code, seen))
-        columns.append(column.replace_strict(seen, codes, default=None, return_dtype=pl.Float64))
-    values = pl.DataFrame(columns).to_numpy(order="c") if columns else np.empty((len(frame), 0))
-    keys = [child_key(ROOT, name) for name in numbers] + [child_key(ROOT, n) + 1 for n in texts]
-    return _dense(np.array(keys, np.int64).tobytes(), values, lambda i: frame.row(i, named=True))
+    keys, order, _ = read_context({name: column for column, name in enumerate(schema)})
+    order = np.frombuffer(order).astype(np.int64)
+    columns = frame.get_columns()
+    values = [_codes(columns[i]) if texts[i] else columns[i].cast(pl.Float64) for i in order]
+    matrix = pl.DataFrame(values).to_numpy(order="c") if values else np.empty((len(frame), 0))
+    keys = (np.frombuffer(keys, np.int64) + np.array(texts, np.int64)[order]).tobytes()
+    return _dense(keys, matrix, lambda i: frame.row(i, named=True))
+
+
+def _codes(column: Any) -> Any:
+    import polars as pl
+
+    column = column.cast(pl.String)
+    seen = column.drop_nulls().unique().to_list()
+    codes = list(map(category_code, seen))
+    return column.replace_strict(seen, codes, default=None, return_dtype=pl.Float64)

@@ -1,6 +1,7 @@
 """Entries to scaled features in numbered slots."""
 
 import math
+from inspect import unwrap
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,15 @@ from feint.compiled import Floats, Ints, Part, Scratch, grown, kernel
 from feint.compiled.bits import mix
 from feint.compiled.lanes import clear
 from feint.features.keys import MAX_FEATURES, feature_key
-from feint.features.reader import Context, entries
+from feint.features.names import entries
+from feint.features.reader import Context
 from feint.features.scaler import Scaler
 from feint.features.vocabulary import Vocabulary
 
 FEATURE_BUDGET = 16_384
 _OPEN_ROUNDS = 16  # After these, a key must come twice to get a slot, which keeps ids out.
 _NAMED_AFTER = 5
+_feature_key = unwrap(feature_key)
 
 
 class Encoder(Part):
@@ -144,7 +147,9 @@ class Encoder(Part):
     def name_features(self, context: Context) -> None:
         """Keep readable names for those features of the context, just encoded, that recur."""
         self.unnamed = False
-        for position, (name, _, value) in enumerate(entries(context)):
-            slot = self.guesses[position]
-            if value == value and self.uses[slot] >= _NAMED_AFTER:
+        slots = self.slots[1 : self.count]
+        slots = slots[self.uses[slots] == _NAMED_AFTER]
+        wanted = dict(zip(self.vocabulary.keys[slots].tolist(), slots.tolist(), strict=True))
+        for name, key, value in entries(context):
+            if slot := wanted.get(_feature_key(key, value)):
                 self.names[slot] = name[:200]

@@ -1,12 +1,13 @@
 """Names as 64-bit keys, the same in every process.
 
 A context becomes entries, each a key and a value. An even key is a number's. An odd key is a
-category's, and its value is the category's code. A missing value is NaN.
+category's, and its value is the category's code. A missing value is NaN. A vector's keys go up in
+twos, and are the only positive ones, so that in key order vectors come last.
 """
 
-import math
 from functools import lru_cache
 from hashlib import blake2b
+from typing import Any
 
 import numpy as np
 
@@ -15,37 +16,36 @@ from feint.compiled.bits import mix
 
 MAX_FEATURES = 100_000
 MAX_DEPTH = 16
-ROOT = 0
-
-
-def text_key(text: str) -> int:
-    digest = blake2b(str.encode(text, errors="surrogatepass"), digest_size=8).digest()
-    return int.from_bytes(digest, "little", signed=True)
-
-
-@lru_cache(maxsize=1 << 15)
-def child_key(parent: int, name: str) -> int:
-    """The key of the number at `name` inside `parent`. A category there has that key plus 1."""
-    return text_key(f"{parent}/{name}") & -2
+ROOT = -2
 
 
 @lru_cache(maxsize=1 << 14)
 def action_key(action: str | int) -> int:
-    return text_key(f"s{action}" if isinstance(action, str) else f"i{action}")
+    text = f"s{action}" if isinstance(action, str) else f"i{action}"
+    digest = blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
 
 
-@lru_cache(maxsize=64)
-def vector_keys(parent: int, length: int) -> bytes:
-    start = np.uint64(child_key(parent, "[]") % 2**64)
-    return (start + 2 * np.arange(length, dtype=np.uint64)).tobytes()
+@kernel
+def text_code(utf8: Any) -> int:
+    """A hash of 52 bits, which a float holds exactly."""
+    bits, word = len(utf8) << 56 & (2**63 - 1), 0
+    for i in range(len(utf8)):
+        word = word << 8 | int(np.int64(utf8[i]))
+        if i % 8 == 7:
+            bits, word = mix(bits ^ word), 0
+    return mix(bits ^ word) >> 12
 
 
-@lru_cache(maxsize=1 << 12)
-def category_code(category: str | None) -> float:
-    """52 bits of the text's hash, which a float holds exactly. Raises TypeError for other types."""
-    if category is None or category != category:
-        return math.nan
-    return float(text_key(category) >> 12)
+@kernel
+def child_key(parent: int, name_code: int) -> int:
+    """The key of a number inside `parent`. A category in the same place has that key plus 1."""
+    return -2 - (mix(parent ^ name_code) & (2**62 - 2))
+
+
+@kernel
+def vector_key(place: int) -> int:
+    return mix(place) & (2**62 - 2)
 
 
 @kernel
