@@ -1,0 +1,99 @@
+"""Real worker processes, and a real Dask scheduler with two workers on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import distributed
+import pytest
+
+import feint
+from feint.simulation import executors
+from feint.simulation.executors import open_workers
+
+CONTEST = {"tables": ["iris", "wine", "digits"], "explorers": ["uniform", "linucb"], "seeds": 4}
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return feint.compare(**CONTEST, workers=1).runs()
+
+
+@pytest.fixture
+def cluster():
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as started:
+        for nanny in started.workers.values():
+            nanny.auto_restart = False
+        yield started
+
+
+def test_local_workers_have_one_thread_and_keep_the_order(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "8")
+    with open_workers(2) as pool:
+        assert pool.map(os.getenv, [("OPENBLAS_NUM_THREADS",)]) == ["1"]
+        assert pool.map(pow, ((2, n) for n in range(20))) == [2**n for n in range(20)]
+        with pytest.raises(ZeroDivisionError):
+            pool.map(divmod, [(1, 0)])
+
+
+def test_a_dead_local_worker_is_one_clear_error():
+    with pytest.raises(ChildProcessError, match="fewer workers"), open_workers(2) as pool:
+        pool.map(os._exit, [(1,)])
+
+
+def test_a_script_without_a_main_guard_runs_its_own_explorer(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import feint\n"
+        "class Even(feint.explorers.Explorer):\n"
+        "    def distribute(self, turn):\n"
+        "        turn.probabilities[: turn.offered] = 1 / turn.offered\n"
+        "means = feint.compare('iris', [Even(), 'uniform'], seeds=2, workers=2).means()\n"
+        "print(*means[0])\n"
+    )
+    printed = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
+    uniform = feint.compare("iris", "uniform", seeds=2, workers=1).means()[0, 0]
+    assert list(map(float, printed.stdout.split())) == [uniform, uniform]
+
+
+def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(cluster, expected):
+    victims = [cluster.workers[0].pid]
+
+    def kill_midway(done, total):
+        if 0 < done < total / 2 and victims:
+            os.kill(victims.pop(), signal.SIGKILL)
+
+    result = feint.compare(**CONTEST, cluster=cluster.scheduler_address, progress=kill_midway)
+    assert not victims
+    assert len(cluster.scheduler.workers) == 1
+    assert result.runs().equals(expected)
+
+
+def test_a_cluster_without_workers_is_refused():
+    with (
+        distributed.LocalCluster(
+            n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ) as empty,
+        pytest.raises(ConnectionError, match="no workers"),
+        open_workers(cluster=empty.scheduler_address),
+    ):
+        pass
+
+
+def test_an_address_with_no_scheduler_is_refused(monkeypatch):
+    monkeypatch.setattr(executors, "_CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(ConnectionError, match=address), open_workers(cluster=address):
+            pass
+
+
+def test_the_missing_extra_gives_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(ImportError, match=r'pip install "\.\[distributed\]"'):
+        feint.compare("iris", "uniform", cluster="unused")
