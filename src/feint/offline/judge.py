@@ -1,5 +1,6 @@
 """From a policy's choices on a log to its evaluation."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from feint.offline.evaluation import Evaluation
 from feint.offline.intervals import Estimate, Intervals, Support, reward_range, shortfall
 from feint.offline.logger import Logger
 from feint.offline.predictions import narrows, with_predictions
+from feint.offline.reward_model import RewardModel
 from feint.offline.rows import IMPLAUSIBLE, Rows
 from feint.offline.tally import BLIND, REWARD, SLACK, Sample, Tally
 
@@ -84,6 +86,10 @@ class Judge:
         )
         return Judgement(evaluation, None if contradiction else intervals)
 
+    @cached_property
+    def _model(self) -> RewardModel:
+        return RewardModel(self.rows, cross_fit=self.logger.is_fixed)
+
     def _limits_for(self, tally: Tally) -> tuple[float, float]:
         return self._limits or reward_range(tally, *map(self.rows.to_own_scale, (0.0, 1.0)))
 
@@ -92,15 +98,17 @@ class Judge:
         rows, estimator = self.rows, self._estimator
         chances = choices.of_actions(rows.batch.chosen)
         reach = self.logger.reach(choices, chances)
-        weights = chances / rows.probabilities
+        weights = np.divide(chances, rows.probabilities, out=chances)
         plain = Sample(weights, rows.rewards, blind=reach.blind, counts=rows.counts)
         promising = (
             estimator == "auto"
             and reach.support is not Support.GAPS
-            and (choices.which is not None or rows.model.explained > _USEFUL_MODEL)
+            and (choices.which is not None or self._model.explained > _USEFUL_MODEL)
         )
         if promising or estimator in ("dm", "dr"):
-            modelled = with_predictions(plain, rows, self.logger, reach)
+            modelled = with_predictions(
+                plain, self._model, reach.supported, rows.batch.chosen, self.logger.certain
+            )
             if not promising:
                 return estimator, modelled, Tally().add(modelled), reach.support
             if narrows(modelled) and not shortfall(tally := Tally().add(modelled), reach.support):

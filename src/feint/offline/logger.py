@@ -29,10 +29,8 @@ class Logger:
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
         self._chosen = rows.batch.chosen
+        self._least, self._most = rows.probabilities.min(), rows.probabilities.max()
         self.certain = np.flatnonzero(rows.probabilities == 1)
-        inverse = rows.counts / rows.probabilities
-        self._totals = np.bincount(self._chosen, inverse, len(rows.actions))
-        self._squares = np.bincount(self._chosen, inverse * inverse, len(rows.actions))
 
     def reach(self, choices: Choices, chances: Floats) -> Reach:
         """`chances` are the policy's for the logged actions."""
@@ -71,10 +69,24 @@ class Logger:
         return table
 
     @cached_property
+    def is_fixed(self) -> bool:
+        """Whether the probabilities show that it looked at neither contexts nor rewards."""
+        return self._is_uniform or self._constant_chances is not None
+
+    @cached_property
     def _is_uniform(self) -> bool:
         rows = self._rows
         sizes = rows.uniform.per_row(np.array([len(offer) for offer in rows.offers], float))
-        return bool(np.abs(rows.probabilities * sizes - 1).max() < _ROUNDING)
+        chances = rows.probabilities if np.ndim(sizes) else np.array([self._least, self._most])
+        return bool(np.abs(chances * sizes - 1).max() < _ROUNDING)
+
+    @cached_property
+    def _constant_chances(self) -> Floats | None:
+        """Each action's probability, if it is the same throughout and they add up to 1."""
+        probabilities, chances = self._rows.probabilities, np.zeros(len(self._rows.actions))
+        chances[self._chosen] = probabilities
+        whole = abs(chances.sum() - 1) < _ROUNDING
+        return chances if whole and np.array_equal(chances[self._chosen], probabilities) else None
 
     @cached_property
     def _available(self) -> Floats:
@@ -87,7 +99,7 @@ class Logger:
     @cached_property
     def _support(self) -> Support:
         rows = self._rows
-        if self._is_uniform or self._ignores_context():
+        if self.is_fixed:
             return Support.FULL
         # On random rows, the inverse probabilities average the number of actions within reach.
         offered = rows.uniform.per_row((rows.uniform.table > 0) @ self._available)
@@ -96,15 +108,6 @@ class Logger:
         errors = standard_errors_above(weights.sum(), weights @ weights, len(rows))
         gaps = errors < -IMPLAUSIBLE and weights.mean() < 1 - _ROUNDING
         return Support.GAPS if gaps else Support.UNKNOWN
-
-    def _ignores_context(self) -> bool:
-        """Whether each action has one probability throughout, and these add up to 1."""
-        chances = np.zeros(len(self._rows.actions))
-        chances[self._chosen] = self._rows.probabilities
-        return bool(
-            abs(chances.sum() - 1) < _ROUNDING
-            and np.array_equal(chances[self._chosen], self._rows.probabilities)
-        )
 
     @cached_property
     def contradiction(self) -> str | None:
@@ -122,8 +125,9 @@ class Logger:
         else:
             decisions = np.bincount(rows.offer_of_row, rows.batch.weights)
         offered = np.maximum(decisions @ (rows.uniform.table > 0), 1)
-        excess = self._totals / offered
-        errors = standard_errors_above(self._totals, self._squares, offered)
+        totals, squares = self._inverse_sums()
+        excess = totals / offered
+        errors = standard_errors_above(totals, squares, offered)
         errors[excess < 1 + 2 * _ROUNDING] = 0
         worst = int(errors.argmax())
         if errors[worst] <= IMPLAUSIBLE:
@@ -133,10 +137,20 @@ class Logger:
             "probabilities allow"
         )
 
+    def _inverse_sums(self) -> tuple[Floats, Floats]:
+        """For each action, the sum of its rows' inverse probabilities, and of their squares."""
+        rows = self._rows
+        if rows.batch.weights is None and (chances := self._constant_chances) is not None:
+            inverse = 1 / np.where(chances > 0, chances, 1)
+            return rows.times_chosen * inverse, rows.times_chosen * inverse**2
+        inverse = rows.counts / rows.probabilities
+        totals = np.bincount(self._chosen, inverse, len(rows.actions))
+        return totals, np.bincount(self._chosen, np.square(inverse, out=inverse), len(totals))
+
     def _leader_chosen_too_often(self) -> str | None:
         """Rows with a probability above a half imply others, where that action was not drawn."""
         probabilities = self._rows.probabilities
-        leaders = probabilities[probabilities > 0.5 + _ROUNDING]
+        leaders = np.compress(probabilities > 0.5 + _ROUNDING, probabilities)
         odds = (1 - leaders) / leaders
         implied, others = float(odds.sum()), len(probabilities) - len(leaders)
         noise = IMPLAUSIBLE * np.sqrt(odds @ odds + implied)

@@ -1,7 +1,7 @@
-"""Predicted rewards for a log, each from a ridge regression on earlier rows only.
+"""Predicted rewards for a log, each from a ridge regression on other rows.
 
 A logger that learns lets a reward shape the later actions, so a model that had seen later rows
-would bias the doubly robust estimate.
+would bias the doubly robust estimate. Only a logger known to be fixed has its rows cross-fitted.
 """
 
 from collections.abc import Iterator
@@ -14,19 +14,21 @@ from scipy.sparse import csr_array
 from feint.formats.table import Floats, Integers
 from feint.offline.choices import Choices
 from feint.offline.design import Design, Matrix
+from feint.offline.rows import Rows
 
 TRAINING_ROWS = 20_000
 _GROUPS = 128  # the rarest actions share the last one
+_FOLDS = 8
 _LARGEST_BLOCK = 32_768
 _PENALTIES = np.geomspace(0.3, 1e5, 12)
 _ROWS_OF_PRIOR = 2.0
 
 
-def growing_blocks(rows: int, first: int = 16, growth: float = 1.3) -> list[slice]:
-    """Consecutive runs of rows, each short beside all that came before it."""
+def growing_blocks(rows: int, first: int, growth: float = 1.3) -> list[slice]:
+    """Runs of rows: `first` long at least, and then short beside all that came before."""
     edges = [0, min(first, rows)]
     while edges[-1] < rows:
-        step = min(int(edges[-1] * (growth - 1)) + 1, _LARGEST_BLOCK)
+        step = max(min(int(edges[-1] * (growth - 1)), _LARGEST_BLOCK), first)
         edges.append(min(edges[-1] + step, rows))
     return [slice(*pair) for pair in pairwise(edges)]
 
@@ -34,36 +36,36 @@ def growing_blocks(rows: int, first: int = 16, growth: float = 1.3) -> list[slic
 class RewardModel:
     """For each block of rows, a linear model of each action's reward. Rewards must be centred."""
 
-    def __init__(
-        self, design: Design, chosen: Integers, rewards: Floats, times_chosen: Integers
-    ) -> None:
-        rank = np.argsort(np.argsort(-times_chosen, kind="stable"))
+    def __init__(self, rows: Rows, cross_fit: bool) -> None:
+        rank = np.argsort(np.argsort(-rows.times_chosen, kind="stable"))
         self._group_of = np.minimum(rank, _GROUPS - 1)
-        self._design, self._chosen = design, chosen
-        self.blocks = growing_blocks(len(rewards))
-        self._matrices: list[Matrix] = []
-        self._coefficients: list[Matrix] = []
+        self._design, self._chosen = Design(rows.batch.contexts), rows.batch.chosen
+        size = min(len(rows), TRAINING_ROWS)
+        if cross_fit:
+            early = growing_blocks(size, size // _FOLDS + 1, growth=1)
+        else:
+            early = growing_blocks(size, max(16, len(rows) // 500))
+        late = range(size, len(rows), _LARGEST_BLOCK)
+        self.blocks = early + [slice(start, start + _LARGEST_BLOCK) for start in late]
 
-        early = [block for block in self.blocks if block.start < TRAINING_ROWS]
-        head = _with_intercept(design[: early[-1].stop]).astype(np.float64)
-        groups = self._group_of[chosen[: len(head)]]
-        size = head.shape[1] + 1
-        grams = np.zeros((self._group_of.max() + 1, size, size))
-        errors = np.zeros(len(head))
-        for block in early:
-            self._coefficients.append(_fit(grams).astype(np.float32))
-            self._matrices.append(head[block].astype(np.float32))
-            guesses = np.einsum("ij,ij->i", head[block], self._coefficients[-1][groups[block]])
-            errors[block] = rewards[block] - guesses
-            stacked = np.column_stack([head[block], rewards[block]])
-            for group in np.unique(groups[block]):
-                own = stacked[groups[block] == group]
-                grams[group] += own.T @ own
-        self._coefficients += [_fit(grams).astype(np.float32)] * (len(self.blocks) - len(early))
+        head = _with_intercept(self._design[:size])
+        groups, rewards = self._group_of[self._chosen[:size]], rows.rewards[:size]
+        stacked, count = np.column_stack([head, rewards]), self._group_of.max() + 1
+        grams = np.array([_grams(stacked[block], groups[block], count) for block in early])
+        others = grams.sum(axis=0) - grams if cross_fit else grams.cumsum(axis=0) - grams
+        self._matrices = [head[block] for block in early]
+        self._coefficients = [_fit(gram) for gram in others]
+        if late:
+            self._coefficients += [_fit(grams.sum(axis=0))] * len(late)
 
-        later = slice(len(head) // 2, len(head))
-        spread = float(rewards[later].var())
-        self.explained = 1 - float(errors[later].var()) / spread if spread else 0.0
+        guesses = map(self._logged, early, self._matrices, self._coefficients)
+        errors = (rewards - np.concatenate(list(guesses)))[size // 2 :]
+        spread = float(rewards[size // 2 :].var())
+        self.explained = 1 - float(errors.var()) / spread if spread else 0.0
+
+    def _logged(self, block: slice, matrix: Matrix, coefficients: Matrix) -> Matrix:
+        own = np.take(coefficients, self._group_of[self._chosen[block]], axis=0)
+        return np.asarray(np.einsum("ij,ij->i", matrix, own))
 
     def _each_block(self) -> Iterator[tuple[slice, Matrix, Matrix]]:
         for block in self.blocks[len(self._matrices) :]:
@@ -73,11 +75,7 @@ class RewardModel:
     @cached_property
     def predicted(self) -> Floats:
         """The reward of each row's logged action."""
-        predicted = np.empty(len(self._chosen))
-        for block, matrix, coefficients in self._each_block():
-            own = np.take(coefficients, self._group_of[self._chosen[block]], axis=0)
-            predicted[block] = np.einsum("ij,ij->i", matrix, own)
-        return predicted
+        return np.concatenate([self._logged(*each) for each in self._each_block()], dtype=float)
 
     def expected(self, choices: Choices) -> Floats:
         """The reward of each row's actions, summed by the policy's chances."""
@@ -97,7 +95,14 @@ def _with_intercept(matrix: Matrix) -> Matrix:
     return np.column_stack([np.ones(len(matrix), np.float32), matrix])
 
 
-def _fit(grams: Floats) -> Floats:
+def _grams(stacked: Floats, groups: Integers, count: int) -> Floats:
+    """Each group's sums of products of the columns."""
+    ends = np.cumsum(np.bincount(groups, minlength=count))
+    parts = np.split(stacked[np.argsort(groups.astype(np.uint8), kind="stable")], ends[:-1])
+    return np.array([part.T @ part for part in parts])
+
+
+def _fit(grams: Floats) -> Matrix:
     """Coefficients for each group, from its products of (1, features, reward).
 
     One regression is shared, and each group's own then fits what that leaves.
@@ -105,7 +110,7 @@ def _fit(grams: Floats) -> Floats:
     shared = _ridge(grams.sum(axis=0, keepdims=True))[0]
     to_residual = np.eye(grams.shape[1])
     to_residual[:-1, -1] = -shared
-    return np.asarray(shared + _ridge(to_residual.T @ grams @ to_residual))
+    return np.asarray(shared + _ridge(to_residual.T @ grams @ to_residual), np.float32)
 
 
 def _ridge(grams: Floats) -> Floats:

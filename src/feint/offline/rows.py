@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 from feint.formats import Batch, Offer
 from feint.formats.table import Action, Floats, Integers, sorted_actions
 from feint.offline.choices import Choices
-from feint.offline.design import Design
 from feint.offline.propensities import estimated_probabilities
-from feint.offline.reward_model import RewardModel
 
 # Beyond this many standard errors, a log-wide check does not blame chance.
 IMPLAUSIBLE = 5.0
+_ROWS_CHECKED = 100_000
 _SMALLEST_PROBABILITY = 1e-30  # the cube of a weight must stay finite
 
 
@@ -36,7 +35,9 @@ class Rows:
                 "leaves out the error of that estimate."
             )
         self.batch = batch = _in_decision_order(batch)
-        self.probabilities = np.maximum(probabilities_of(batch), _SMALLEST_PROBABILITY)
+        self.probabilities = probabilities_of(batch)
+        if self.probabilities.min() < _SMALLEST_PROBABILITY:
+            self.probabilities = np.maximum(self.probabilities, _SMALLEST_PROBABILITY)
         self.counts = 1.0 if batch.weights is None else batch.weights
         self.offers, self.offer_of_row = _distinct_offers(batch)
         offered = {action for offer in self.offers for action in offer}
@@ -69,11 +70,6 @@ class Rows:
         columns = [[self.index[action] for action in offer] for offer in offers]
         chances = ([1 / len(offer)] * len(offer) for offer in columns)
         return Choices.of(columns, chances, len(self.actions), self.offer_of_row)
-
-    @cached_property
-    def model(self) -> RewardModel:
-        design = Design(self.batch.contexts)
-        return RewardModel(design, self.batch.chosen, self.rewards, self.times_chosen)
 
     def _usable(self, batch: Batch) -> Batch:
         if batch.randomised is not None:
@@ -136,9 +132,9 @@ def _sorted_by_outcome(batch: Batch) -> bool:
             if ordered(column[:-1], column[1:]).all():
                 return True
     # In decision order, the policy "repeat the last action" has weights that average 1 at most.
-    repeats = np.flatnonzero(batch.chosen[1:] == batch.chosen[:-1])
-    weights = np.minimum(1 / np.maximum(probabilities[1:][repeats], 1e-9), len(batch) ** 0.5)
-    return bool(standard_errors_above(weights.sum(), weights @ weights, len(batch)) > IMPLAUSIBLE)
+    chosen, chances = batch.chosen[:_ROWS_CHECKED], probabilities[1:_ROWS_CHECKED]
+    weights = 1 / np.maximum(chances[chosen[1:] == chosen[:-1]], len(chosen) ** -0.5)
+    return bool(standard_errors_above(weights.sum(), weights @ weights, len(chosen)) > IMPLAUSIBLE)
 
 
 def standard_errors_above(

@@ -1,6 +1,7 @@
 """Running sums of reweighted rows: all that an estimate and its interval need."""
 
 from dataclasses import dataclass, field
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ Floats = NDArray[np.float64]
 
 # Every estimator is the mean of a linear combination of these, so their moments are enough.
 ONE, TERM, SLACK, BLIND, REWARD = np.eye(5)
-_FIRST, _SECOND = np.triu_indices(5)
+_ORDERS_OF_TWO = 2 - np.eye(5)
+_ORDERS_OF_THREE = np.reshape([(1, 3, 6)[len({*at}) - 1] for at in np.ndindex(5, 5, 5)], (5, 5, 5))
 _HEAVIEST_KEPT = 256
-_CHUNK = 8192  # keeps the products in the processor's cache
+_CHUNK = 16_384  # keeps the products in the processor's cache
 
 
 class Sample(NamedTuple):
@@ -42,8 +44,9 @@ class Tally:
 
     rows: int = 0
     sums: Floats = field(default_factory=lambda: np.zeros(5))
+    # A product is summed once, at its indices in rising order, times the orders that they have.
     squares: Floats = field(default_factory=lambda: np.zeros((5, 5)))
-    cubes: Floats = field(default_factory=lambda: np.zeros((len(_FIRST), 5)))
+    cubes: Floats = field(default_factory=lambda: np.zeros((5, 5, 5)))
     # Sums of the weight times: one, the weight, the residual, the reward, the squared reward.
     weighted: Floats = field(default_factory=lambda: np.zeros(5))
     heaviest: Floats = field(default_factory=lambda: np.empty(0))
@@ -58,23 +61,22 @@ class Tally:
 
     def _add_chunk(self, sample: Sample) -> None:
         weights, rewards, predicted, expected, blind, counts = sample
-        residuals = rewards - predicted
-        columns = np.empty((5, len(rewards)))
-        columns[0], columns[3], columns[4] = 1.0, blind, rewards
-        np.add(expected, weights * residuals, out=columns[1])
-        np.subtract(1.0 - blind, weights, out=columns[2])
+        gains = weights * (rewards - predicted if np.any(predicted) else rewards)
+        columns = {1: gains + expected, 2: 1.0 - blind - weights, 4: rewards}
+        if np.any(blind):
+            columns[3] = np.broadcast_to(blind, len(rewards)).copy()
         if isinstance(counts, np.ndarray):
-            columns *= counts
-            weights = weights * counts
+            columns = {0: counts} | {index: counts * column for index, column in columns.items()}
+            weights, gains = weights * counts, gains * counts
         self.rows += len(rewards)
-        self.sums += columns.sum(axis=1)
-        self._add_products(columns)
+        self._add_products(columns, len(rewards))
+        earned = weights * rewards
         self.weighted += (
             weights.sum(),
             weights @ weights,
-            weights @ residuals,
-            weights @ rewards,
-            (weights * rewards) @ rewards,
+            gains.sum(),
+            earned.sum(),
+            earned @ rewards,
         )
         self.heaviest = _largest(self.heaviest, weights, _HEAVIEST_KEPT)
         self.best_rewards = _largest(self.best_rewards, rewards, 2)
@@ -84,12 +86,24 @@ class Tally:
             [np.min(predicted, initial=low), np.max(predicted, initial=high)]
         )
 
-    def _add_products(self, columns: Floats) -> None:
-        pairs = np.empty((len(_FIRST), columns.shape[1]))
-        for pair, first, second in zip(pairs, _FIRST, _SECOND, strict=True):
-            np.multiply(columns[first], columns[second], out=pair)
-        self.squares += columns @ columns.T
-        self.cubes += pairs @ columns.T
+    def _add_products(self, columns: dict[int, Floats], rows: int) -> None:
+        """A column that is left out is 0 throughout, but the first is then 1."""
+        sums, squares, cubes = np.zeros(5), np.zeros((5, 5)), np.zeros((5, 5, 5))
+        for first, second in combinations_with_replacement(sorted(columns), 2):
+            pair = columns[first] * columns[second]
+            squares[first, second] = columns[first] @ columns[second]
+            for third in columns:
+                if third >= second:
+                    cubes[first, second, third] = pair @ columns[third]
+        for index, column in columns.items():
+            sums[index] = column.sum()
+        if 0 not in columns:
+            sums[0] = rows
+            squares[0] = sums
+            cubes[0] = squares
+        self.sums += sums
+        self.squares += squares * _ORDERS_OF_TWO
+        self.cubes += cubes * _ORDERS_OF_THREE
 
     @property
     def decisions(self) -> float:
@@ -101,5 +115,4 @@ class Tally:
     def central_sums(self, mix: Floats) -> tuple[float, float]:
         """The sums of squared and of cubed deviations of a combination from its mean."""
         mix = mix - self.mean(mix) * ONE
-        pairs = mix[_FIRST] * mix[_SECOND] * np.where(_FIRST == _SECOND, 1, 2)
-        return max(float(mix @ self.squares @ mix), 0.0), float(pairs @ self.cubes @ mix)
+        return max(float(self.squares @ mix @ mix), 0.0), float(self.cubes @ mix @ mix @ mix)
