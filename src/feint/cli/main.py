@@ -1,5 +1,7 @@
 """The `feint` command. Each subcommand has a module here, which imports the library only to run."""
 
+import atexit
+import gc
 import logging
 import sys
 from importlib import import_module
@@ -25,6 +27,8 @@ for found in iter_modules(commands.__path__):
 def main() -> None:
     """Run a command. A user's mistake ends in one message and status 2."""
     logging.basicConfig(format="%(message)s")
+    # Collecting numba's and Polars' objects on the way out would take a tenth of a second.
+    atexit.register(gc.freeze)
     try:
         app()
     except (ValueError, TypeError, OSError, ImportError) as mistake:

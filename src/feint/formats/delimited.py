@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from io import StringIO
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import polars as pl
@@ -20,7 +21,7 @@ from feint.formats.table import Integers
 
 SEPARATORS = ",;\t|"
 FIRST_BLOCK_BYTES = 1 << 18
-BLOCK_BYTES = 1 << 23
+BLOCK_BYTES = 1 << 22
 _QUOTED_LINES = 10_000
 _SNIFFED_CHARACTERS = 10_000
 _USUAL_MARK = {",": ".", ";": ","}
@@ -50,28 +51,18 @@ class Delimited:
         self._cells = Cells(Spelling(usual=_USUAL_MARK.get(self._separator)), notes)
 
     def sheets(self) -> Iterator[Sheet]:
-        line = self._header_lines + 1
-        for block in self._blocks():
-            breaks = block.count(b"\n")
-            frame, lines = self._parse_fast(block, line, breaks) or self._parse_slowly(block, line)
-            line += breaks
-            yield text_sheet(frame, str(self._path), "line", lines, self._cells)
-
-    def _blocks(self) -> Iterator[bytes]:
-        """Whole rows, each ending in a newline. A small first block settles the columns' kinds."""
+        line = 1
         with open_text(self._path) as text:
-            for _ in range(self._header_lines):
-                text.readline()
-            size = FIRST_BLOCK_BYTES
-            while parts := [part for part in (text.read(size), text.readline()) if part]:
-                quotes = sum(part.count('"') for part in parts if '"' in part)
-                # An open quote runs on; a stray one must not pull in the whole file.
-                for line in islice(text, _QUOTED_LINES if quotes % 2 else 0):
-                    parts.append(line)
-                    if not (quotes := quotes + line.count('"')) % 2:
-                        break
-                yield "".join([*parts, "" if parts[-1].endswith("\n") else "\n"]).encode()
-                size = BLOCK_BYTES
+            for block in _blocks(text.buffer, BLOCK_BYTES * (1 + len(self._names) // 1000)):
+                if (unskipped := self._header_lines + 1 - line) > 0:
+                    *skipped, block = block.split(b"\n", unskipped)
+                    line += len(skipped)
+                if not block:
+                    continue
+                breaks = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+                parsed = self._parse_fast(block, line, breaks) or self._parse_slowly(block, line)
+                line += breaks
+                yield text_sheet(parsed[0], str(self._path), "line", parsed[1], self._cells)
 
     def _parse_fast(
         self, block: bytes, first: int, breaks: int
@@ -128,6 +119,23 @@ class Delimited:
                 f"{place(str(self._path), 'line', line)}: the row cannot be split into cells "
                 f"({error}). Close each quote, and double any quote inside a quoted cell."
             ) from None
+
+
+def _blocks(stream: BinaryIO, later_size: int) -> Iterator[bytes]:
+    """Whole rows, each ending in a newline. A small first block settles the columns' kinds."""
+    size = FIRST_BLOCK_BYTES
+    while parts := [part for part in (stream.read(size), stream.readline()) if part]:
+        quotes = sum(part.count(b'"') for part in parts if b'"' in part)
+        # An open quote runs on; a stray one must not pull in the whole file.
+        for line in islice(stream, _QUOTED_LINES if quotes % 2 else 0):
+            parts.append(line)
+            if not (quotes := quotes + line.count(b'"')) % 2:
+                break
+        block = b"".join(parts)
+        if b"\r" in block:
+            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        yield block if block.endswith(b"\n") else block + b"\n"
+        size = later_size
 
 
 def _separator(lines: list[str]) -> str:

@@ -11,7 +11,7 @@ import msgspec
 
 from feint.formats.messages import place
 
-HEAD_BYTES = 1 << 18
+HEAD_BYTES = 1 << 17
 _OBJECT = msgspec.json.Decoder(dict[str, Any])
 
 

@@ -30,7 +30,7 @@ _MAGIC = {b"PAR1": "parquet", b"ARROW1": "arrow", b"PK\3\4": "xlsx", b"\xd0\xcf\
 _SUFFIXES = {".csv": "csv", ".tsv": "csv", ".arff": "arff", ".vw": "vw", ".dsjson": "dsjson"}
 _DSJSON_FIELD = re.compile(r'"(_multi|_label_cost|_labelIndex|_label_ca|_outcomes)"\s*:')
 _LIBSVM_ROW = re.compile(r"[-+.,\deE]+\s+(qid|\d+):")
-_VW_LABEL = re.compile(r"(shared|[-+.\d]*|[^,;]*[\s:'][^,;]*)")
+_VW_LABEL = re.compile(r"shared|[-+.\d]*|[^,;\s:']*[\s:'][^,;]*")
 
 
 def as_path(source: object) -> Path | None:
