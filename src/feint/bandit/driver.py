@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from feint.bandit.decision import Decision
 from feint.bandit.engine import CHORES, DONE, DRAW, INFINITE, NOT_READY, Engine
+from feint.bandit.matching import Matching
 from feint.bandit.offer import Offer
 from feint.bandit.stream import Stream
 from feint.compiled.kernels import bind
@@ -28,6 +29,7 @@ class Driver:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.plain = engine.compiled_type is None
+        self.matching, self.matches = Matching(engine), engine.matcher is not None
         self.chances = memoryview(engine.turn.probabilities)
         # Each is compiled on its first call, and then called directly.
         self.decide_kernel: Callable[..., int] = partial(_bind, weakref.ref(self), "decide")
@@ -40,6 +42,8 @@ class Driver:
     def decide(self, row: Row, offer: Offer, mode: int) -> int:
         if self.plain:
             self.show(row, offer)
+        if self.matches:
+            self.matching.predict(row, offer)
         position = self.decide_kernel(row[0], row[1], offer.keys, mode)
         if position < 0:
             self.refuse(position, row)
@@ -58,19 +62,26 @@ class Driver:
         row, offer = decision.row, decision.offer
         if self.plain:
             self.show(row, offer)
+        if offer.features or self.matches:
+            self.matches, latest = True, self.matching.before_learning(row, offer, latest)
         while status := self.learn_kernel(
             row[0], row[1], offer.keys, decision.position, decision.chances, reward, latest
         ):
             if status == CHORES:
                 self.engine.do_chores(lambda: context_of(row), offer)
-                return
+                break
             self.engine.prepare()
+            if self.matches:
+                self.matching.predict(row, offer)
+        if self.matches:
+            self.matching.learn(row)
 
     def run(self, stream: Stream, progress: Progress | None = None) -> None:
         """Play a task, or learn a log, to its end."""
         engine, total = self.engine, len(stream)
-        if self.plain:
+        if self.plain or any(offer.features for offer in stream.offers):
             return self._run_round_by_round(stream, progress)
+        engine.turn.matched = False
         run = partial(bind(engine.run, stream, total), stream)
         while (done := stream.learned) < total:
             stop = min(total, done - done % _ROUNDS_BETWEEN_REPORTS + _ROUNDS_BETWEEN_REPORTS)

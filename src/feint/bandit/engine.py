@@ -14,6 +14,7 @@ from feint.compiled.bits import RandomStream, as_floats, as_ints
 from feint.explorers import Explorer, add_uniform, favour_best
 from feint.features import Context
 from feint.models import Turn
+from feint.models.matching import Matcher
 
 DRAW, DRAW_BEST, LOOK, ESTIMATE = range(4)
 DONE, INFINITE, INVALID, NOT_READY, CHORES = 0, -1, -2, -3, -4
@@ -32,6 +33,7 @@ class Engine(Part):
     def __init__(self, explorer: Explorer, seed: int | None) -> None:
         self.turn, self.explorer, self.sampler = Turn(seed or 0), explorer, RandomStream(seed)
         self.provenance = Provenance()
+        self.matcher: Matcher | None = None  # Made when actions with features are first learned.
         self.action_names: list[Action | None] = [None] * self.turn.known_actions.capacity
         explorer.resize(self.turn.features.vocabulary.capacity, self.turn.known_actions.capacity)
 
@@ -193,12 +195,16 @@ class Engine(Part):
             self.action_names += [None] * (actions.capacity - before[1])
             for row in rows:
                 self.action_names[row] = None
-        if (features.vocabulary.capacity, actions.capacity) != before:
-            self.explorer.resize(features.vocabulary.capacity, actions.capacity)
-        if len(slots) or len(rows):
-            self.explorer.forget(slots, rows)
+        learners = (self.explorer, self.matcher) if self.matcher else (self.explorer,)
+        for learner in learners:
+            if (features.vocabulary.capacity, actions.capacity) != before:
+                learner.resize(features.vocabulary.capacity, actions.capacity)
+            if len(slots) or len(rows):
+                learner.forget(slots, rows)
         if not turn.low <= turn.raw_reward <= turn.high:
-            self.explorer.rescale(turn, *turn.widen(turn.raw_reward))
+            change = turn.widen(turn.raw_reward)
+            for learner in learners:
+                learner.rescale(turn, *change)
 
     def do_chores(self, context: Callable[[], Context], offer: Offer) -> None:
         """Finish the round just learned: keep new names, and let the explorer do its slow work."""

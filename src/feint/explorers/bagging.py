@@ -46,6 +46,7 @@ class Bagging(Explorer):
             for member in range(committee.members):
                 total += committee.mean_of(turn, committee.seat(turn, member, position))
             turn.means[position] = total / committee.members
+        turn.blend(turn.means)
 
     @kernel
     def learn(self, turn: Turn) -> None:
@@ -55,7 +56,7 @@ class Bagging(Explorer):
             count = 1.0 if self.greedy and member == 0 else _poisson(turn.random)
             if count > 0.0:
                 seat = committee.seat(turn, member, turn.chosen)
-                committee.teach(turn, seat, turn.reward - committee.mean_of(turn, seat), count)
+                committee.teach(turn, seat, turn.own_error(committee.mean_of(turn, seat)), count)
 
 
 @kernel

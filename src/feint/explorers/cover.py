@@ -69,8 +69,12 @@ class Cover(ModelExplorer):
                 target = turn.means[position] + (surprise if position == turn.chosen else 0.0)
                 target += pay / (votes[position] if votes[position] > floor else floor)
                 if turn.rows[position] != 0:
-                    error = target - committee.scores[position]
-                    committee.teach(turn, committee.seat(turn, member, position), error, 1.0)
+                    seat, error = committee.seat(turn, member, position), target
+                    if turn.matched:
+                        error -= turn.head_start(position) + committee.mean_of(turn, seat)
+                    else:
+                        error -= committee.scores[position]
+                    committee.teach(turn, seat, error, 1.0)
             add_vote(turn, committee.scores, 1.0 / committee.members)
         self._teach_model(turn)
 

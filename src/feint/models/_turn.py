@@ -43,6 +43,11 @@ class Turn(Part):
     matched: Scratch[bool]  # If not, the actions have no features and the next two are stale.
     match_means: Scratch[Floats]  # By position: the reward it predicts, on the unit scale.
     match_variances: Scratch[Floats]  # The posterior variance of each such mean.
+    match_noise: Scratch[float]  # The variance of rewards about the true means.
+    record_means: Scratch[Floats]  # What each action has earned beyond its match.
+    record_variances: Scratch[Floats]  # Were the noise's variance 1.
+    own_trust: Scratch[float]  # How much of a per-action model's claims has been coming true.
+    own_claim: Scratch[float]
 
     chosen: Scratch[int]  # From here on, only while learning.
     probability: Scratch[float]  # NaN if a log did not give it.
@@ -63,6 +68,7 @@ class Turn(Part):
         self.rows = np.zeros(MAX_ACTIONS, np.int64)
         self.means, self.variances, self.probabilities = np.zeros((3, MAX_ACTIONS + 8))
         self.match_means, self.match_variances = np.zeros((2, MAX_ACTIONS + 8))
+        self.record_means, self.record_variances = np.zeros((2, MAX_ACTIONS))
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
@@ -81,6 +87,33 @@ class Turn(Part):
     def prior_mean(self, position: int) -> float:
         """What to expect of an action before its own record is counted."""
         return self.match_means[position] if self.matched else PRIOR_MEAN
+
+    @kernel
+    def head_start(self, position: int) -> float:
+        """The part of an action's reward that a per-action model need not learn."""
+        if not self.matched:
+            return 0.0
+        return self.match_means[position] + self.record_means[position] - PRIOR_MEAN  # type: ignore[no-any-return]
+
+    @kernel
+    def own_error(self, mean: float) -> float:
+        """The error of a per-action model whose own mean for the chosen action is `mean`."""
+        self.own_claim = mean - PRIOR_MEAN
+        return self.reward - self.head_start(self.chosen) - mean
+
+    @kernel
+    def blend(self, means: Floats) -> None:
+        """Turn a per-action model's own means into estimates of the reward."""
+        for position in range(self.offered if self.matched else 0):
+            claim = self.own_trust * (means[position] - PRIOR_MEAN)
+            means[position] = PRIOR_MEAN + self.head_start(position) + claim
+
+    @kernel
+    def blend_variances(self) -> None:
+        for position in range(self.offered if self.matched else 0):
+            shared = self.match_variances[position] / self.match_noise
+            own = self.own_trust * self.own_trust * self.variances[position]
+            self.variances[position] = shared + self.record_variances[position] + own
 
     @kernel
     def tally(self) -> None:
@@ -111,5 +144,8 @@ class Turn(Part):
         """By row, how far a change of scale moves a model that predicts about PRIOR_MEAN.
 
         The prior stays in the middle of the range, so an action moves as far as it has been tried.
+        A model of what the match leaves over does not move.
         """
+        if self.matched:
+            return np.zeros_like(self.plays)
         return (factor * PRIOR_MEAN + shift - PRIOR_MEAN) * self.plays / (self.plays + 1.0)

@@ -16,20 +16,19 @@ def _squash(linear: float) -> float:
 class Logistic(SGD):
     """`rate` scales the steps. The fit follows a growing range of rewards only roughly."""
 
-    _predict_linear = SGD.predict
-
     def __init__(self, rate: float = 0.2) -> None:
         super().__init__(rate=rate)
 
     @kernel
     def predict(self, turn: Turn) -> None:
-        self._predict_linear(turn)
+        self.read(turn)
         for position in range(turn.offered):
-            turn.means[position] = _squash(turn.means[position])
+            turn.means[position] = _squash(self.mean_of(turn, turn.rows[position]))
+        turn.blend(turn.means)
 
     @kernel
     def learn(self, turn: Turn) -> None:
         if not turn.unchanged:
             self.read(turn)
         row = turn.rows[turn.chosen]
-        self.teach(turn, row, turn.reward - _squash(self.mean_of(turn, row)), 1.0)
+        self.teach(turn, row, turn.own_error(_squash(self.mean_of(turn, row))), 1.0)

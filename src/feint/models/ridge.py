@@ -70,19 +70,21 @@ class Ridge(Model):
         for position in range(turn.offered):
             weights = self.weights[turn.rows[position]]
             turn.means[position] = PRIOR_MEAN + dot(weights, self.dense, self.size)
+        turn.blend(turn.means)
 
     @kernel
     def doubt(self, turn: Turn) -> None:
         for position in range(turn.offered):
             factor = self.factors[turn.rows[position]]
             turn.variances[position] = whiten(factor, self.dense, self.size, self.whitened)
+        turn.blend_variances()
 
     @kernel
     def learn(self, turn: Turn) -> None:
         if not turn.unchanged:
             self.read(turn)
         row, size = turn.rows[turn.chosen], self.size
-        error = turn.reward - PRIOR_MEAN - dot(self.weights[row], self.dense, size)
+        error = turn.own_error(PRIOR_MEAN + dot(self.weights[row], self.dense, size))
         whiten(self.factors[row], self.dense, size, self.whitened)
         variance = absorb(self.factors[row], self.whitened, size, 1.0, self.gain)
         add_scaled(self.weights[row], self.gain, error / variance, size)

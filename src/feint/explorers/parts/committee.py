@@ -43,6 +43,7 @@ class Committee(SGD):
         """After `read`, fill `scores` with a member's estimates."""
         for position in range(turn.offered):
             self.scores[position] = self.mean_of(turn, self.seat(turn, member, position))
+        turn.blend(self.scores)
 
     @kernel
     def poll(self, turn: Turn) -> None:

@@ -1,0 +1,265 @@
+"""`Matcher`: one Bayesian model of reward from the context and any action's features.
+
+A regression with a full covariance covers the comparisons of the two sides, and all crosses of
+their leading directions. What those leave out goes to three wide models (of action features, of
+all crosses, and of element-wise products), whose predictions are terms of the regression too.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from feint.compiled import Floats, Ints, Scratch, Singles2, kernel
+from feint.compiled.bits import as_floats, as_ints
+from feint.compiled.lanes import clear, padded
+from feint.features.side import Side
+from feint.models._base import Trainable
+from feint.models._turn import Turn
+from feint.models.matching.basis import Basis, directions, share_budget
+from feint.models.matching.comparisons import COSINE, CROSSES, EXTRAS, MAINS, PRODUCTS, Comparisons
+from feint.models.matching.evidence import Evidence, prior_for
+from feint.models.matching.history import MOST_KEPT, History
+from feint.models.matching.records import Records
+from feint.models.matching.regression import Regression
+from feint.models.matching.wide import Wide
+
+DONE, NOT_READY, REFIT = range(3)
+Entries = tuple[bytes, bytes]
+"""A context's keys and values."""
+Catalogue = tuple[bytes, bytes, bytes]
+"""All actions' keys, their values, and the byte at which each action starts. If they share their
+keys, these are given once, and the starts are empty."""
+
+_MOST_CROSSES = 400
+_LONGEST_WAIT = 2048
+_SLACK, _ALARM = 0.1, 30.0  # Of the sum of shortfalls, in deviations, that suggests a change.
+
+
+@kernel
+def _entries(catalogue: Catalogue, position: int) -> tuple[Ints, Floats]:
+    keys, values, starts = as_ints(catalogue[0]), as_floats(catalogue[1]), as_ints(catalogue[2])
+    if len(starts) == 0:
+        return keys, values[position * len(keys) : (position + 1) * len(keys)]
+    first, last = starts[position] >> 3, starts[position + 1] >> 3
+    return keys[first:last], values[first:last]
+
+
+class Matcher(Trainable):
+    context: Side
+    action: Side
+    context_basis: Basis
+    action_basis: Basis
+    comparisons: Comparisons
+    regression: Regression
+    mains: Wide
+    crosses: Wide
+    products: Wide
+    history: History
+    records: Records
+    partial: bool  # Whether the bases leave directions out, for `mains` and `crosses` to cover.
+    noise: float
+    rounds: int
+    due: int  # The round of the next refit, or of the soonest one that new columns may ask for.
+    soonest: int
+    shortfall: float
+    shortfall_rounds: int
+    observed: Scratch[int]
+
+    def __init__(self) -> None:
+        self.context, self.action = Side(), Side()
+        self.context_basis, self.action_basis = Basis(), Basis()
+        self.comparisons, self.regression, self.history = Comparisons(), Regression(), History()
+        self.mains, self.crosses, self.products = Wide(), Wide(), Wide()
+        self.records, self.evidence = Records(), Evidence()
+        self._fit(np.zeros((EXTRAS + 2, EXTRAS + 2)), 1)
+        self.prepare()
+
+    @kernel
+    def predict(self, turn: Turn, context: Entries, offer: bytes, catalogue: Catalogue) -> None:
+        turn.matched = self._read_context(context)
+        if not turn.matched:
+            return
+        regression = self.regression
+        regression.narrow()
+        for position in range(len(as_ints(offer))):
+            self._read_action(context, catalogue, position, False)
+            turn.match_means[position] = regression.mean()
+            turn.match_variances[position] = self.noise * regression.variance()
+        turn.match_noise = self.noise
+        self.records.predict(turn, as_ints(offer))
+
+    @kernel
+    def _read_context(self, context: Entries) -> bool:
+        keys, values, dense = as_ints(context[0]), as_floats(context[1]), self.context.dense
+        if not self.context.read(keys, values):
+            return False
+        self.comparisons.index(keys, values)
+        self.context_basis.project(dense, self.regression.context)
+        self.products.collapse(dense)
+        if self.partial:
+            self.mains.collapse(dense)
+            self.crosses.collapse(dense)
+        return True
+
+    @kernel
+    def _read_action(
+        self, context: Entries, catalogue: Catalogue, position: int, listing: bool
+    ) -> None:
+        keys, values = _entries(catalogue, position)
+        terms, dense = self.regression.terms, self.action.dense
+        self.action.read(keys, values)
+        clear(terms, EXTRAS)
+        ours = (self.context, as_ints(context[0]), as_floats(context[1]))
+        self.comparisons.compare(ours, (self.action, keys, values), terms, listing)
+        terms[PRODUCTS] = self.products.predict(self.comparisons.products)
+        if self.partial:
+            terms[MAINS], terms[CROSSES] = self.mains.predict(dense), self.crosses.predict(dense)
+        self.action_basis.project(dense, terms[EXTRAS:])
+
+    @kernel
+    def _observe(self, turn: Turn, context: Entries, catalogue: Catalogue) -> bool:
+        """Count the context, the chosen action and a few others toward the scales. It can be
+        interrupted for room, and goes on from where it was."""
+        wanted = 64 if self.rounds < 2 else 16 if self.rounds < 256 else 2
+        count = min(wanted, turn.offered)
+        while self.observed <= count:
+            side, keys, values = self.context, as_ints(context[0]), as_floats(context[1])
+            if self.observed:
+                step = self.observed - 1
+                skip = self.rounds % (turn.offered - count + 1) if step else 0
+                side = self.action
+                keys, values = _entries(catalogue, (turn.chosen + skip + step) % turn.offered)
+            width = side.width
+            if not side.observe(keys, values):
+                return False
+            if side.width > width:
+                self.due = min(self.due, self.soonest)
+            self.observed += 1
+        return True
+
+    @kernel
+    def learn(self, turn: Turn, context: Entries, catalogue: Catalogue) -> int:
+        """Take in the round that the engine has just learned."""
+        history, regression = self.history, self.regression
+        if (
+            not self._observe(turn, context, catalogue)
+            or history.count == len(history.rewards)
+            or self.context.width > history.contexts.shape[1]
+            or self.action.width > history.actions.shape[1]
+        ):
+            return NOT_READY
+        self.observed = 0
+        self._read_context(context)
+        self._read_action(context, catalogue, turn.chosen, True)
+        ours, theirs, terms = self.context.dense, self.action.dense, regression.terms
+        history.add(ours, theirs, terms, turn.reward)
+        error, variance = regression.learn(turn.reward)
+        for term in range(MAINS if self.partial else PRODUCTS, COSINE):
+            wide = self.mains if term == MAINS else self.crosses
+            wide = self.products if term == PRODUCTS else wide
+            # Each is taught what the other terms leave unexplained.
+            own_error = error / variance + (regression.weights[term] - 1.0) * terms[term]
+            wide.teach(ours, self.comparisons.products if term == PRODUCTS else theirs, own_error)
+        self.records.learn(turn)
+
+        self.shortfall -= error / math.sqrt(self.noise * variance) + _SLACK
+        self.shortfall_rounds += 1
+        if self.shortfall <= 0.0:
+            self.shortfall, self.shortfall_rounds = 0.0, 0
+        self.rounds += 1
+        grew = self.comparisons.span > len(self.products.collapsed)
+        return REFIT if self.rounds >= self.due or self.shortfall > _ALARM or grew else DONE
+
+    def prepare(self) -> None:
+        """Make the room that `learn` asked for."""
+        history, side = self.history, self.action if self.observed else self.context
+        if side.encoder.strangers:
+            side.make_room()
+        if history.count == MOST_KEPT:
+            history.settle(self.context_basis, self.action_basis)
+        rounds = max(len(history.rewards), min(2 * history.count, MOST_KEPT), 16)
+        shape = (rounds, padded(self.context.width), padded(self.action.width))
+        if shape != (*history.contexts.shape, history.actions.shape[1]):
+            history.resize(*shape)
+            self._size_wide_models()
+
+    def _size_wide_models(self) -> None:
+        self.products.resize(1, self.comparisons.span)
+        if self.partial:
+            self.mains.resize(1, padded(self.action.width))
+            self.crosses.resize(padded(self.context.width), padded(self.action.width))
+
+    def rescale(self, turn: Turn, factor: float, shift: float) -> None:
+        super().rescale(turn, factor, shift)
+        self.history.rescale(factor, shift)
+        self.regression.weights[COSINE:] *= factor
+        self.regression.weights[EXTRAS] += shift
+        for wide in (self.mains, self.crosses, self.products):
+            wide.weights *= factor
+        self.noise *= max(factor**2, 1e-4)
+        if factor < 0.8:
+            self.due = 0
+
+    def refit(self, catalogue: Catalogue, offered: int) -> None:
+        """Choose the bases, the noise and the priors again, and forget if rewards have changed."""
+        history = self.history
+        self._choose_bases(catalogue, offered)
+        bases = self.context_basis, self.action_basis
+        alarmed = self.shortfall > _ALARM
+        count = min(self.shortfall_rounds if alarmed else MOST_KEPT // 2, history.count)
+        recent = history.kept_gram(*bases, history.count - count, history.count)
+        old = history.kept_gram(*bases, 0, history.count - count)
+        old += history.gram if len(history.gram) else 0.0
+        if alarmed or len(history.gram):
+            factor = self.evidence.best_discount(old, recent, prior_for(*bases))
+            history.discount(factor, count)
+            old *= factor
+            for wide in (self.mains, self.crosses, self.products):
+                wide.squares *= factor
+        if alarmed:
+            self.shortfall, self.shortfall_rounds = 0.0, 0
+        rounds = int(old[EXTRAS, EXTRAS] + recent[EXTRAS, EXTRAS])
+        self._fit(old + recent, 2)
+        self.due = self.rounds + min(1 + rounds // 2, _LONGEST_WAIT)
+        self.soonest = self.rounds + 1 + self.rounds // 8
+
+    def _fit(self, gram: Any, steps: int) -> None:
+        ours, theirs = self.context_basis, self.action_basis
+        weights, covariance, self.noise = self.evidence.fit(gram, prior_for(ours, theirs), steps)
+        self.regression.adopt(len(ours.vectors), len(theirs.vectors), weights, covariance)
+
+    def _choose_bases(self, catalogue: Catalogue, count: int) -> None:
+        ours, theirs = (moments / moments[0, 0] for moments in self.history.moments())
+        offered = np.zeros((min(count, 256), len(theirs)), np.float32)
+        self._spell_out(catalogue, offered)
+        theirs = 0.5 * (theirs + offered.T @ offered / len(offered))
+        found = []
+        for side, moments, other in (
+            (self.context, ours, self.action),
+            (self.action, theirs, self.context),
+        ):
+            width = side.width
+            most = _MOST_CROSSES // min(other.width, 12)
+            found.append(
+                directions(moments[:width, :width].astype(float), side.field_keys[:width], most)
+            )
+        counts = share_budget(found[0].energies, found[1].energies, _MOST_CROSSES)
+        turns = []
+        for basis, choice, count in zip(
+            (self.context_basis, self.action_basis), found, counts, strict=True
+        ):
+            before = basis.vectors
+            basis.adopt(choice, count)
+            turns.append(basis.reduce(before).T)
+        self.history.turn_to(*turns)
+        self.partial = counts != (self.context.width, self.action.width)
+        self._size_wide_models()
+
+    @kernel
+    def _spell_out(self, catalogue: Catalogue, rows: Singles2) -> None:
+        for position in range(len(rows)):
+            keys, values = _entries(catalogue, position)
+            self.action.read(keys, values)
+            for column in range(self.action.width):
+                rows[position, column] = self.action.dense[column]
