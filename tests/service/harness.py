@@ -62,7 +62,7 @@ class Server:
         self.command += ["--port", str(self.port), *map(str, arguments)]
         self.env = os.environ | {"FEINT_API_KEY": KEY} | (env or {})
         self._output = tempfile.TemporaryFile("a+")  # noqa: SIM115
-        self.process = None
+        self.process, self.headers = None, KEYED
 
     def __enter__(self):
         try:
@@ -107,11 +107,11 @@ class Server:
         self._output.seek(0)
         return self._output.read()
 
-    def call(self, method, path, body=None, headers=KEYED):
+    def call(self, method, path, body=None, headers=None):
         if isinstance(body, dict):
             body = json.dumps(body)
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
-            connection.request(method, path, body, headers)
+            connection.request(method, path, body, self.headers if headers is None else headers)
             response = connection.getresponse()
             return Answer(response.status, response.read(), response.headers)
 

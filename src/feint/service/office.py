@@ -1,6 +1,8 @@
 """The operations that are not on the fast path. They run beside the trainer, in the parent."""
 
+import threading
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import msgspec
@@ -29,6 +31,8 @@ class Office:
     def __init__(self, store: str, trainer: Trainer) -> None:
         self._store, self._trainer = store, trainer
         self._monitor = Metrics(trainer)
+        # Matplotlib is slow to import, and the start should not wait for it.
+        threading.Thread(target=import_module, args=["feint.service.dashboard"]).start()
 
     def news(self, worker: int, edition: int, load_seconds: float, timings: list[Timing]) -> News:
         self._monitor.observe(timings)
@@ -74,7 +78,7 @@ class Office:
         return self._done()
 
     def _dashboard(self, ledger: Ledger, _: bytes) -> Reply:
-        from feint.service.dashboard import page  # Matplotlib is slow to import
+        from feint.service.dashboard import page
 
         headers = [
             ("content-type", "text/html; charset=utf-8"),

@@ -8,6 +8,7 @@ import secrets
 import threading
 import time
 from collections import deque
+from contextlib import suppress
 from typing import Any
 
 from granian.rsgi.types import RSGIProtocolClosed, RSGIReadError
@@ -34,6 +35,7 @@ from feint.service.routes import route
 
 MOST_UNREPORTED_TIMINGS = 100_000
 COMPLAINT_SECONDS = 10
+DISCARD_SECONDS, SILENCE_SECONDS = 5, 0.5  # for the rest of a body that is too large
 
 log = logging.getLogger(__name__)
 
@@ -144,17 +146,20 @@ def _unauthorized(method: str) -> Refusal:
 
 
 async def _read_body(headers: Any, proto: Any) -> bytes:
-    length = headers.get("content-length")
-    if length is not None and "transfer-encoding" not in headers:
-        if int(length) <= MAX_BODY_BYTES:
-            return await proto.read()  # type: ignore[no-any-return]
-    else:
-        body = bytearray()
-        async for chunk in proto.reader():
-            body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                break
-        else:
-            return bytes(body)
+    length = None if "transfer-encoding" in headers else headers.get("content-length")
+    if length is not None and int(length) <= MAX_BODY_BYTES:
+        return await proto.read()  # type: ignore[no-any-return]
+    body, size, reader, ended = bytearray(), int(length or 0), proto.reader(), False
+    while size <= MAX_BODY_BYTES and not ended:
+        chunk, ended = await reader.read()
+        body += chunk
+        size += len(chunk)
+    if size <= MAX_BODY_BYTES:
+        return bytes(body)
+    # Most clients read no answer until they have sent everything.
+    with suppress(TimeoutError):
+        async with asyncio.timeout(DISCARD_SECONDS):
+            while not ended:
+                _, ended = await asyncio.wait_for(reader.read(), SILENCE_SECONDS)
     message = f"the body is over the limit of {MAX_BODY_BYTES // 2**20} MiB. Send less."
     raise Refusal(413, "PayloadSizeExceeded", message)
