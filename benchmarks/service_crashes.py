@@ -57,7 +57,7 @@ def main():
     parser.add_argument("--explorer")
     options = parser.parse_args()
     arguments = ["--explorer", options.explorer] if options.explorer else []
-    print("| failure | rounds | decisions acknowledged | rewards acknowledged | stored and learned once |")
+    print("| failure | rounds | ranks acknowledged | rewards acknowledged | events learned once |")
     print("| --- " * 5 + "|")
     for name in options.drills:
         counts = " | ".join(f"{count:,}" for count in run(name, options.rounds, arguments))

@@ -29,8 +29,8 @@ class Page(HTMLParser):
 
 
 def opened(chromium, server, profile):
-    flags = """--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom
-    --disable-background-networking --disable-component-update""".split()
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--dump-dom"]
+    flags += ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
     flags += [f"--user-data-dir={profile}"] + ["--no-sandbox"] * IS_ROOT
     url = server.url.replace("//", f"//anyone:{KEY}@")
     run = subprocess.run([chromium, *flags, url], capture_output=True, text=True, timeout=180)

@@ -106,9 +106,9 @@ def test_mistakes_at_the_start(tmp_path):
     ]:
         with pytest.raises((ValueError, OSError), match=message):
             serve(**{"store": store, "port": 0} | options)
-    with socket.create_server(("127.0.0.1", 0), reuse_port=True) as taken:
-        with pytest.raises(OSError, match="Change --host or --port"):
-            serve(store, port=taken.getsockname()[1])
+    taken = socket.create_server(("127.0.0.1", 0), reuse_port=True)
+    with taken, pytest.raises(OSError, match="Change --host or --port"):
+        serve(store, port=taken.getsockname()[1])
     assert list(tmp_path.iterdir()) == [model]
 
 
