@@ -160,15 +160,12 @@ class Engine(Part):
             )
             t = stream.decided if deciding else stream.learned
             row = order[t]
-            first, last, which = (
-                contexts.starts[row],
-                contexts.starts[row + 1],
-                stream.offer_of[row],
-            )
+            (first, last), (start, end) = contexts.span(row), stream.offer_span(row)
             keys = contexts.keys if contexts.shared else contexts.keys[first:last]
             values = contexts.values[first:last]
-            offer = stream.offer_keys[stream.offer_starts[which] : stream.offer_starts[which + 1]]
+            offer = stream.offer_keys[start:end]
             if deciding:
+                stream.look_ahead(t)
                 position = self._decide(keys, values, offer, DRAW)
                 if position < 0:
                     return position

@@ -17,7 +17,7 @@ import safetensors
 import safetensors.numpy
 
 from feint import explorers, models
-from feint.compiled import Part
+from feint.compiled import Part, grown
 
 FORMAT_VERSION = 1
 _TREE, _CHECKSUM = "feint", "checksum"
@@ -53,7 +53,7 @@ def _rebuild(node: Any, arrays: dict[str, Any]) -> Any:
     if not isinstance(node, dict):
         return node
     if "array" in node:
-        return np.array(arrays[node["array"]])
+        return grown(arrays[node["array"]])
     if "part" not in node:
         ((kind, items),) = node.items()
         return (tuple if kind == "tuple" else dict)(_rebuild(items, arrays))

@@ -8,6 +8,7 @@ import numpy as np
 
 from feint.bandit.offer import Offer
 from feint.compiled import Floats, Floats2, Ints, Part, kernel
+from feint.compiled.bits import prefetch
 from feint.features import Block
 
 
@@ -104,8 +105,23 @@ class Stream(Part):
         return self.columns[self.offer_starts[self.offer_of[self.order]] + self.positions]
 
     @kernel
+    def look_ahead(self, t: int) -> None:
+        """Shuffled rows lie far apart in memory, so each is sent for some rounds early."""
+        if t + 4 < len(self.order):
+            row = self.order[t + 4]
+            first, last = self.contexts.span(row)
+            prefetch(self.labels, row)
+            for entry in range(first, last + 7 if last < first + 256 else first + 256, 8):
+                prefetch(self.contexts.values, entry)
+
+    @kernel
+    def offer_span(self, row: int) -> tuple[int, int]:
+        which = self.offer_of[row] if len(self.offer_starts) > 2 else 0
+        return self.offer_starts[which], self.offer_starts[which + 1]
+
+    @kernel
     def payoff(self, row: int, position: int) -> float:
-        place = self.offer_starts[self.offer_of[row]] + position
+        place = self.offer_span(row)[0] + position
         if len(self.offer_payoffs):
             return self.offer_payoffs[place]  # type: ignore[no-any-return]
         column = self.columns[place]

@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from llvmlite import ir
+from numba.core import cgutils, types
 
 from feint.compiled.fields import Floats
 from feint.compiled.kernels import kernel, primitive
@@ -29,6 +30,27 @@ def mix(bits: int) -> int:
     for shift, factor in _MIXERS:
         bits = (bits ^ bits >> shift) * factor % 2**64
     return (bits + 2**63) % 2**64 - 2**63
+
+
+@primitive(lambda index: types.uint64(types.int64), lambda context, builder, _, values: values[0])
+def unsigned(index: int) -> int:
+    """An index that is not negative, which spares numba the test for counting from the end."""
+    return index
+
+
+def _emit_prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+    hints = [cgutils.int32_t(hint) for hint in (0, 3, 1)]  # Read, keep close, data.
+    shape = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *hints)])
+    function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+    builder.call(function, [address, *hints])
+    return context.get_dummy_value()
+
+
+@primitive(lambda array, index: types.none(array, types.int64), _emit_prefetch)
+def prefetch(array: Any, index: int) -> None:
+    """Start fetching an element into the processor's cache. Any index is safe."""
 
 
 class RandomStream(Part):

@@ -1,5 +1,6 @@
 """The annotations that make an attribute of a part visible to kernels."""
 
+import math
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ Singles3 = Annotated[NDArray[np.float32], ArrayKind("float32", 3)]
 Ints = Annotated[NDArray[np.int64], ArrayKind("int64", 1)]
 Ints2 = Annotated[NDArray[np.int64], ArrayKind("int64", 2)]
 
+_CACHE_LINE = 64
 _Field = TypeVar("_Field")
 SCRATCH = "scratch"
 Scratch = Annotated[_Field, SCRATCH]
@@ -28,7 +30,10 @@ Scratch = Annotated[_Field, SCRATCH]
 
 def grown(array: NDArray[Any], *shape: int, fill: float = 0) -> NDArray[Any]:
     """A copy with its leading axes resized to `shape`, padded with `fill`."""
-    resized = np.zeros(shape + array.shape[len(shape) :], array.dtype)
+    shape += array.shape[len(shape) :]
+    memory = np.zeros(math.prod(shape) * array.itemsize + _CACHE_LINE, np.uint8)
+    # A load of eight lanes is slower where it straddles two of the processor's cache lines.
+    resized = np.ndarray(shape, array.dtype, memory, -memory.ctypes.data % _CACHE_LINE)
     if fill:
         resized.fill(fill)
     common = tuple(slice(min(old, new)) for old, new in zip(array.shape, shape, strict=False))

@@ -82,15 +82,24 @@ def _word(builder: Any, header: Any, index: int, kind: Any = _WORD) -> Any:
     return builder.bitcast(builder.gep(header, [_WORD(index)]), kind.as_pointer())
 
 
+def _fixed(builder: Any, word: Any) -> Any:
+    """Load a word that only Python changes, so that no store makes the kernel read it again."""
+    value = builder.load(word)
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
 @lower_getattr_generic(PartType)  # type: ignore[untyped-decorator]
 def _get(context: Any, builder: Any, part: PartType, header: Any, name: str) -> Any:
     kind, index = part.field_type(name), part.owner.fields[name].word
+    if isinstance(kind, PartType):
+        return _fixed(builder, _word(builder, header, index, _WORD.as_pointer()))
     if not isinstance(kind, types.Array):
         word = _word(builder, header, index, context.get_data_type(kind))
         return context.unpack_value(builder, kind, word)
     element = context.get_data_type(kind.dtype)
-    shape = [builder.load(_word(builder, header, index + 1 + axis)) for axis in range(kind.ndim)]
-    data = builder.load(_word(builder, header, index, element.as_pointer()))
+    shape = [_fixed(builder, _word(builder, header, index + 1 + axis)) for axis in range(kind.ndim)]
+    data = _fixed(builder, _word(builder, header, index, element.as_pointer()))
     return array_at(context, builder, kind, data, shape)
 
 

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 import numba
+from llvmlite.binding import Linkage
 from numba.core import codegen, compiler, registry, types
 
 from feint.compiled.cache import cache_for
@@ -16,17 +17,37 @@ from feint.compiled.cache import cache_for
 JIT = not numba.config.DISABLE_JIT
 
 
-class _Unoptimised(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """Code that is only ever linked into an entry point, and is optimised once, there."""
-
+class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self.codegen._data_layout
+
+
+class _Unoptimised(_Library):
+    """Code that is only ever linked into an entry point, and is optimised once, there."""
 
     def _optimize_final_module(self) -> None:
         pass
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+class _Whole(_Library):
+    """An entry point with all its callees, which are made private so that they can be inlined."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+        passes, builder = self.codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _EntryCompiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _Whole(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
 
 
 @cache
@@ -61,7 +82,12 @@ def entry_point(
 ) -> Callable[..., Any]:
     """`function`, callable from Python on exactly these types. Nothing checks them."""
     dispatcher = numba.njit(
-        function, _nrt=False, error_model="numpy", nogil=release_gil, no_cfunc_wrapper=True
+        function,
+        _nrt=False,
+        error_model="numpy",
+        nogil=release_gil,
+        no_cfunc_wrapper=True,
+        pipeline_class=_EntryCompiler,
     )
     dispatcher._cache = cache_for(function, (*arguments, release_gil, numba.config.BOUNDSCHECK))
     _DISPATCHERS.append(dispatcher)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from feint.compiled import Floats, Ints, Part
+from feint.compiled import Floats, Ints, Part, kernel
 from feint.features.names import refuse_infinite
 from feint.features.reader import Context, category_code, read_context, vector_keys
 
@@ -25,6 +25,12 @@ class Block(Part):
 
     def __len__(self) -> int:
         return len(self.starts) - 1
+
+    @kernel
+    def span(self, row: int) -> tuple[int, int]:
+        if self.shared:
+            return row * len(self.keys), (row + 1) * len(self.keys)
+        return self.starts[row], self.starts[row + 1]
 
 
 def read_block(contexts: Any, place: Callable[[int], str] = "Row {}: ".format) -> Block:
@@ -77,9 +83,20 @@ def _frame(frame: Any, place: Callable[[int], str]) -> Block:
     order = np.frombuffer(order).astype(np.int64)
     columns = frame.get_columns()
     values = [_codes(columns[i]) if texts[i] else columns[i].cast(pl.Float64) for i in order]
-    matrix = pl.DataFrame(values).to_numpy(order="c") if values else np.empty((len(frame), 0))
+    matrix = _side_by_side([column.to_numpy() for column in values], len(frame))
     keys = (np.frombuffer(keys, np.int64) + np.array(texts, np.int64)[order]).tobytes()
     return _dense(keys, matrix, lambda i: frame.row(i, named=True))
+
+
+def _side_by_side(columns: list[Any], rows: int) -> Any:
+    """As `np.column_stack`, but in strips that fit the processor's cache, which is twice as fast."""
+    matrix, strip = np.empty((rows, len(columns))), np.empty((len(columns), min(rows, 1000)))
+    for start in range(0, rows, 1000):
+        part = strip[:, : rows - start]
+        for line, column in zip(part, columns, strict=True):
+            line[:] = column[start : start + 1000]
+        matrix[start : start + 1000] = part.T
+    return matrix
 
 
 def _codes(column: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from feint.compiled import Floats, Ints, Part, Scratch, grown, kernel
-from feint.compiled.bits import mix
+from feint.compiled.bits import mix, unsigned
 from feint.compiled.lanes import clear
 from feint.features.keys import MAX_FEATURES, feature_key
 from feint.features.names import entries
@@ -18,6 +18,7 @@ from feint.features.vocabulary import Vocabulary
 FEATURE_BUDGET = 16_384
 _OPEN_ROUNDS = 16  # After these, a key must come twice to get a slot, which keeps ids out.
 _NAMED_AFTER = 5
+_SAMPLED_AFTER = 4096  # Uses, after which one round in eight is enough to keep a number's scale.
 _feature_key = unwrap(feature_key)
 
 
@@ -39,6 +40,7 @@ class Encoder(Part):
     strangers: Scratch[int]
     stranger_keys: Scratch[Ints]
     guesses: Scratch[Ints]  # The slot that each position had last time.
+    in_order: Scratch[bool]  # Whether the slots are 0, 1, 2 and so on.
     unnamed: Scratch[bool]
 
     def __init__(self) -> None:
@@ -55,26 +57,46 @@ class Encoder(Part):
         slots, scaled, raw, guesses = self.slots, self.values, self.raw, self.guesses
         known, scaler = self.vocabulary.keys, self.scaler
         scaled[0] = raw[0] = 1.0
-        count, strangers = 1, 0
+        if self.in_order and self._fills_first_slots(keys, values):
+            for i in range(len(keys)):
+                slots[i + 1] = guesses[i] = i + 1
+                raw[i + 1] = values[i]
+            for i in range(len(keys)):
+                scaled[i + 1] = scaler.scaled(i + 1, values[i])
+            self.count, self.strangers = len(keys) + 1, 0
+            return True
+        count, strangers, disorder = 1, 0, 0
         for position in range(len(keys)):
             value = values[position]
             if not abs(value) < math.inf:
                 if value == value:
                     return False
                 continue
-            key = feature_key(keys[position], value)
-            slot = guesses[position]
-            if known[slot] != key:
+            key, slot = keys[position], guesses[position]
+            if key & 1:
+                key = feature_key(key, value)
+            if known[unsigned(slot)] != key:
                 slot = guesses[position] = self.vocabulary.find(key)
             if slot == 0:
                 self.stranger_keys[strangers] = key
                 strangers += 1
             else:
-                slots[count], raw[count] = slot, value
-                scaled[count] = scaler.scaled(slot, value)
+                at = unsigned(count)
+                slots[at], raw[at], scaled[at] = slot, value, scaler.scaled(slot, value)
+                disorder |= slot ^ count
                 count += 1
-        self.count, self.strangers = count, strangers
+        self.count, self.strangers, self.in_order = count, strangers, disorder == 0
         return True
+
+    @kernel
+    def _fills_first_slots(self, keys: Ints, values: Floats) -> bool:
+        """Whether these are finite numbers with the slots 1, 2 and so on: the usual dense case."""
+        known, differences = self.vocabulary.keys[1:], 0
+        if len(keys) > len(known):
+            return False
+        for i in range(len(keys)):
+            differences |= keys[i] ^ known[i] | keys[i] & 1 | (not abs(values[i]) < math.inf)
+        return differences == 0
 
     @kernel
     def _welcome(self, key: int) -> bool:
@@ -105,14 +127,18 @@ class Encoder(Part):
         """Count the encoded context toward the scales."""
         slots, raw, uses, rounds = self.slots, self.raw, self.uses, self.rounds
         known, last_used, scaler = self.vocabulary.keys, self.vocabulary.last_used, self.scaler
+        sampled, youngest = rounds & 7 == mix(rounds >> 3) & 7, _SAMPLED_AFTER + 1
         for i in range(1, self.count):
-            slot = slots[i]
-            last_used[slot] = rounds + 1
-            uses[slot] += 1
+            slot = unsigned(slots[i])
+            last_used[slot], used = rounds + 1, uses[slot] + 1
+            uses[slot], youngest = used, used if used < youngest else youngest
+        for i in range(1, self.count if sampled or youngest <= _SAMPLED_AFTER else 0):
+            slot = unsigned(slots[i])
+            young = uses[slot] <= _SAMPLED_AFTER
             if uses[slot] == _NAMED_AFTER:
                 self.unnamed = True
-            if known[slot] & 1 == 0:
-                scaler.observe(slot, raw[i], rounds)
+            if known[slot] & 1 == 0 and (young or sampled):
+                scaler.observe(slots[i], raw[i], rounds, 1.0 if young else 8.0)
         self.rounds = rounds + 1
 
     @kernel
@@ -120,10 +146,14 @@ class Encoder(Part):
         """Write the context into `dense[:width]`. Slots past it are hashed in, with a sign."""
         slots, values = self.slots, self.values
         clear(dense, width)
+        if self.in_order and self.count <= width:
+            for i in range(self.count):
+                dense[i] = values[i]
+            return
         for i in range(self.count):
             slot = slots[i]
             if slot < width:
-                dense[slot] += values[i]
+                dense[unsigned(slot)] += values[i]
             else:
                 bits = mix(slot)
                 place = 1 + ((bits & 0xFFFFFFFF) * (width - 1) >> 32)

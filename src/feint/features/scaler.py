@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from feint.compiled import Floats2, Ints, Part, grown, kernel
+from feint.compiled.bits import unsigned
 
 CENTRE, GAIN, BOUND, OFFSET, VARIANCE, WEIGHT, SEEN, BORN = range(8)
 ANCHOR, SUM, SQUARES, TAKEN, LOWEST, HIGHEST, LENGTH = range(7)
@@ -37,23 +38,23 @@ class Scaler(Part):
 
     @kernel
     def scaled(self, slot: int, value: float) -> float:
-        scale = self.scales[slot]
+        scale = self.scales[unsigned(slot)]
         score = (value - scale[CENTRE]) * scale[GAIN]
         score = score if score < scale[BOUND] else scale[BOUND]
         score = score if score > -scale[BOUND] else -scale[BOUND]
         return score + scale[OFFSET]  # type: ignore[no-any-return]
 
     @kernel
-    def observe(self, slot: int, value: float, rounds: int) -> None:
-        spell = self.spells[slot]
+    def observe(self, slot: int, value: float, rounds: int, weight: float) -> None:
+        spell = self.spells[unsigned(slot)]
         value = value if value < spell[HIGHEST] else spell[HIGHEST]
         value = value if value > spell[LOWEST] else spell[LOWEST]
         if spell[TAKEN] == 0.0:
             spell[ANCHOR] = value
         deviation = value - spell[ANCHOR]
-        spell[SUM] += deviation
-        spell[SQUARES] += deviation * deviation
-        spell[TAKEN] += 1.0
+        spell[SUM] += weight * deviation
+        spell[SQUARES] += weight * deviation * deviation
+        spell[TAKEN] += weight
         first_change = spell[HIGHEST] == _LARGEST and value != self.scales[slot, CENTRE]
         if spell[TAKEN] >= spell[LENGTH] or first_change:
             self._close_spell(slot, rounds)

@@ -93,7 +93,7 @@ class Walker(Part):
         """Put a container in line. Returns a new reference to its copy, or 0."""
         kind, types, copy = py.type_of(container), self.types, 0
         is_array = kind == types[ARRAY] and self.owned
-        if is_array or kind == types[DICT] or kind == types[LIST] or kind == types[TUPLE]:  # noqa: SIM109
+        if is_array or kind == types[DICT] or kind == types[LIST] or kind == types[TUPLE]:
             length = py.length_of(container)
             # Its place in its parent was counted there, and goes to its first entry.
             self.room -= length - (1 if depth and length else 0)
@@ -175,7 +175,7 @@ class Walker(Part):
         elif kind == types[STR]:
             self.number = self._text_code(value)
             return TEXT
-        elif kind == types[INT] or kind == types[BOOL]:  # noqa: SIM109
+        elif kind == types[INT] or kind == types[BOOL]:
             number = py.int_value(value)
             if number != number or (number == -1.0 and py.error_raised()):
                 self._give_up()

@@ -32,7 +32,7 @@ class Ridge(Model):
     def __init__(self, penalty: float = 1.0) -> None:
         self.penalty = positive("penalty", penalty)
         self.weights, self.factors = np.zeros((2, 0, 0))
-        self.dense, self.whitened, self.gain = np.zeros((3, MOST_FEATURES))
+        self.dense, self.whitened, self.gain = grown(np.zeros((3, MOST_FEATURES)))
 
     def _prior(self, width: int) -> Floats:
         deviations = np.r_[1.0, np.full(width - 1, self.penalty**-0.5)]
@@ -41,7 +41,7 @@ class Ridge(Model):
     def resize(self, features: int, actions: int) -> None:
         affordable = math.isqrt(2 * _MOST_CELLS // actions) // LANES * LANES
         width = min(features, MOST_FEATURES, affordable)
-        factors = np.tile(self._prior(width), (actions, 1))
+        factors = grown(np.tile(self._prior(width), (actions, 1)))
         rows, cells = len(self.factors), min(self.factors.shape[1], factors.shape[1])
         factors[:rows, :cells] = self.factors[:, :cells]
         self.factors, self.weights = factors, grown(self.weights, actions, width)

@@ -47,7 +47,7 @@ class SGD(Model):
         width = min(features, _MOST_WEIGHTS // actions)
         self.weights = grown(self.weights, actions, width)
         self.squares = grown(self.squares, actions, width, fill=1.0)
-        self.dense, self.steps = np.zeros((2, features))
+        self.dense, self.steps = grown(np.zeros((2, 0)), 2, features)
 
     def forget(self, slots: Ints, rows: Ints) -> None:
         own = slots[slots < self.weights.shape[1]]
