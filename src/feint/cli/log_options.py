@@ -33,6 +33,19 @@ def names(given: list[str] | None) -> list[str] | None:
     return [name.strip() for some in given for name in some.split(",") if name.strip()]
 
 
+def same_file(one: Path, other: Path | None) -> bool:
+    return other is not None and one.exists() and other.exists() and one.samefile(other)
+
+
+def check_output(out: Path, *inputs: str | Path) -> None:
+    """Refuse, before any work is done, a path that cannot be written or that is being read."""
+    if out.is_dir() or not out.parent.is_dir():
+        raise ValueError(f"Cannot write {out}. Name a file in a folder that exists.")
+    for source in inputs:
+        if same_file(out, Path(source)):
+            raise ValueError(f"Writing {out} would replace {source}. Choose another name.")
+
+
 def offered(given: str | None) -> Any:
     """`--actions` as `read_log` takes it."""
     from feint.formats.sheet import typed_names

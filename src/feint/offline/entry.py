@@ -46,25 +46,34 @@ def evaluate(
     >>> print(evaluate(log, "b"))
     value 1.000 (0.982 to 1.000), lift +0.500 (+0.447 to +0.550), 200 effective rows of 400
     """
-    batch = merged(read_log(log))
     if isinstance(policy, Learner):
         policy = deepcopy(policy)  # Another thread may go on teaching the original.
+    batch = merged(read_log(log, known_actions=_named_actions(policy)))
     rows = rows_for(batch, policy, estimate_probabilities)
     judge = Judge(rows, estimator, reward_range)
-    evaluation, intervals = judge(choices_of(rows, policy))
+    evaluation, intervals, *_ = judge(choices_of(rows, policy))
     if intervals is None:
-        warnings.warn(evaluation.notes[-1], stacklevel=2)
+        warnings.warn(" ".join(evaluation.notes), stacklevel=2)
     return evaluation
 
 
-def rows_for(batch: Batch, policy: Any, estimate_probabilities: bool) -> Rows:
+def _named_actions(policy: Any) -> list[Any]:
+    """What tells a file without types whether its action 14 is a number or a text."""
+    if isinstance(policy, Learner):
+        return policy.actions
+    return list(policy) if isinstance(policy, Mapping) else [policy] * isinstance(policy, str)
+
+
+def rows_for(
+    batch: Batch, policy: Any, estimate_probabilities: bool, everything: Rows | None = None
+) -> Rows:
     """The rows that `policy` may be judged on: for a trained bandit, those that are new to it."""
     if not isinstance(policy, Learner) or not policy.rounds:
-        return Rows(batch, estimate_probabilities)
+        return everything or Rows(batch, estimate_probabilities)
     chances = estimated_probabilities(batch) if estimate_probabilities else probabilities_of(batch)
     first = first_unseen_row(batch, chances, policy.provenance)
     if first == 0:
-        return Rows(batch, estimate_probabilities)
+        return everything or Rows(batch, estimate_probabilities)
     if first > len(batch) - 2:
         raise ValueError(
             f"The bandit has learned from the rows of {batch.source}, and would look better on "
@@ -72,7 +81,7 @@ def rows_for(batch: Batch, policy: Any, estimate_probabilities: bool) -> Rows:
             "untrained Bandit, which learns from earlier rows and is judged on later ones."
         )
     rows = Rows(batch.take(np.arange(first, len(batch))), estimate_probabilities)
-    rows.notes.append(f"Left out the first {first:,} rows, because the bandit learned from them.")
+    rows.notes.append(f"Left out the first {first:,} rows: the bandit learned from that part.")
     return rows
 
 

@@ -77,10 +77,10 @@ class Intervals:
         support: Support = Support.UNKNOWN,
         level: float | None = None,
     ) -> None:
-        self._tally, self._limits = tally, limits
+        self._tally, self.limits = tally, limits
         total, _, residual, reward, squared_reward = tally.weighted / (tally.weighted[0] or 1)
         self._level = residual if level is None else level
-        self._stray = level is not None
+        self._self_normalised = level is None
         self.shortfall = shortfall(tally, support)
 
         # Traffic too thin to be measured is allowed to differ from the rest by this much.
@@ -111,11 +111,11 @@ class Intervals:
     def _estimate(self, logged: int, confidence: float) -> Estimate:
         tally = self._tally
         value, supported = tally.mean(TERM + self._level * SLACK), 1 - tally.mean(BLIND)
-        if self._stray:
-            value += self._level * (1 - supported)
-        else:
+        if self._self_normalised:
             value = value / supported if supported > _ROUNDING else tally.mean(REWARD)
-            value = min(max(value, self._limits[0]), self._limits[1])
+            value = min(max(value, self.limits[0]), self.limits[1])
+        else:
+            value += self._level * (1 - supported)
         value -= logged * tally.mean(REWARD)
         z = NormalDist().inv_cdf((1 + confidence) / 2)
         low, high = (
@@ -123,17 +123,17 @@ class Intervals:
             for side, unseen in self._unseen_levels.items()
         )
         if not logged:
-            low, high = max(low, self._limits[0]), min(high, self._limits[1])
+            low, high = max(low, self.limits[0]), min(high, self.limits[1])
         return Estimate(value, min(low, value), max(high, value))
 
     def _reach(self, side: int, level: float, logged: int, z: float) -> float:
         """The upper end for `side` times the mean, with unsupported choices at their extreme."""
         tally = self._tally
         mix: Floats = side * (
-            TERM + level * SLACK + self._limits[side > 0] * BLIND - logged * REWARD
+            TERM + level * SLACK + self.limits[side > 0] * BLIND - logged * REWARD
         )
         mean = tally.mean(mix)
-        corners = product((0.0, self._heavy), self._limits, tally.predicted_range + level)
+        corners = product((0.0, self._heavy), self.limits, tally.predicted_range + level)
         imagined = max(
             side * (guess + weight * (reward - guess) - logged * reward)
             for weight, reward, guess in corners

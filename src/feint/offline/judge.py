@@ -9,15 +9,19 @@ from feint.offline.choices import Choices
 from feint.offline.evaluation import Evaluation
 from feint.offline.intervals import Estimate, Intervals, Support, reward_range, shortfall
 from feint.offline.logger import Logger
-from feint.offline.predictions import narrows, with_predictions
+from feint.offline.predictions import knows_the_outcome, narrows, with_predictions
 from feint.offline.reward_model import RewardModel
 from feint.offline.rows import IMPLAUSIBLE, Rows
-from feint.offline.tally import BLIND, REWARD, SLACK, Sample, Tally
+from feint.offline.tally import BLIND, REWARD, SLACK, Floats, Sample, Tally
 
 ESTIMATORS = ("auto", "ips", "snips", "dm", "dr")
 _USEFUL_MODEL = 0.02  # the share of the rewards' variance that it explains
 _NOTABLE_SHARE = 0.001
 _FEW_ROWS = 30
+_LEAK = (
+    "The context seems to hold something that was known only after the decision, which biases a "
+    "reward model and misleads a bandit. Name the columns that were known before it as the context."
+)
 
 
 class Judgement(NamedTuple):
@@ -25,6 +29,16 @@ class Judgement(NamedTuple):
 
     evaluation: Evaluation
     intervals: Intervals | None  # None if the log's probabilities cannot be believed
+    weights: Floats
+    reward_range: tuple[float, float]
+
+
+class _Reweighted(NamedTuple):
+    estimator: str
+    sample: Sample
+    tally: Tally
+    support: Support
+    leaks: bool = False
 
 
 class Judge:
@@ -47,7 +61,7 @@ class Judge:
 
     def __call__(self, choices: Choices) -> Judgement:
         rows = self.rows
-        estimator, sample, tally, support = self._tallied(choices)
+        estimator, sample, tally, support, leaks = self._reweighted(choices)
         limits = self._limits_for(tally)
         level = rows.to_own_scale(0.0) if estimator == "ips" else None
         intervals = Intervals(tally, limits, support, level)
@@ -56,6 +70,8 @@ class Judge:
         effective_rows = float(total**2 / squared) if squared else 0.0
         unsupported = min(tally.mean(BLIND) + intervals.shortfall, 1.0)
         notes = [*rows.notes, *_notes(estimator, effective_rows, unsupported, intervals.shortfall)]
+        if leaks:
+            notes.append(_LEAK)
 
         contradiction = self.logger.contradiction or _excess(tally)
         if contradiction:
@@ -84,7 +100,10 @@ class Judge:
             estimated_probabilities=rows.estimated_probabilities,
             notes=tuple(notes),
         )
-        return Judgement(evaluation, None if contradiction else intervals)
+        least, most = (rows.origin + rows.unit * limit for limit in limits)
+        return Judgement(
+            evaluation, None if contradiction else intervals, sample.weights, (least, most)
+        )
 
     @cached_property
     def _model(self) -> RewardModel:
@@ -93,8 +112,8 @@ class Judge:
     def _limits_for(self, tally: Tally) -> tuple[float, float]:
         return self._limits or reward_range(tally, *map(self.rows.to_own_scale, (0.0, 1.0)))
 
-    def _tallied(self, choices: Choices) -> tuple[str, Sample, Tally, Support]:
-        """`auto` is doubly robust where a model helps and has data, and otherwise SNIPS."""
+    def _reweighted(self, choices: Choices) -> _Reweighted:
+        """`auto` is doubly robust where a model helps and can be believed, and otherwise SNIPS."""
         rows, estimator = self.rows, self._estimator
         chances = choices.of_actions(rows.batch.chosen)
         reach = self.logger.reach(choices, chances)
@@ -105,16 +124,20 @@ class Judge:
             and reach.support is not Support.GAPS
             and (choices.which is not None or self._model.explained > _USEFUL_MODEL)
         )
+        leaks = False
         if promising or estimator in ("dm", "dr"):
-            modelled = with_predictions(
-                plain, self._model, reach.supported, rows.batch.chosen, self.logger.certain
-            )
-            if not promising:
-                return estimator, modelled, Tally().add(modelled), reach.support
-            if narrows(modelled) and not shortfall(tally := Tally().add(modelled), reach.support):
-                return "dr", modelled, tally, reach.support
-        estimator = "snips" if estimator == "auto" else estimator
-        return estimator, plain, Tally().add(plain), reach.support
+            chosen, certain = rows.batch.chosen, self.logger.certain
+            modelled = with_predictions(plain, self._model, reach.supported, chosen, certain)
+            if not promising or narrows(modelled):
+                tally = Tally().add(modelled)
+                # Where the logger never went, the model is a guess, and cannot be checked.
+                guesses = shortfall(tally, reach.support) > 0
+                leaks = self._model.copies_reward or (not guesses and knows_the_outcome(modelled))
+                if not (promising and (guesses or leaks)):
+                    name = "dr" if promising else estimator
+                    return _Reweighted(name, modelled, tally, reach.support, leaks)
+        name = "snips" if estimator == "auto" else estimator
+        return _Reweighted(name, plain, Tally().add(plain), reach.support, leaks)
 
 
 def _checked_limits(rows: Rows, low: float, high: float) -> tuple[float, float]:

@@ -9,6 +9,7 @@ from feint.offline.tally import Sample
 
 _PRIOR = np.array([0.0, 1.0, 0.0])  # the model's prediction, as it stands
 _WORTHWHILE = 0.97
+_UNLIKELY_ERRORS = 3.5
 
 
 def with_predictions(
@@ -45,6 +46,18 @@ def _recalibrated(
             gram = gram + weighted @ clues[block]
             moments = moments + weighted @ sample.rewards[block]
     return sample._replace(predicted=predicted, expected=expected)
+
+
+def knows_the_outcome(modelled: Sample) -> bool:
+    """Whether the predictions change with the action that was drawn, beyond chance.
+
+    From a context fixed before the decision, reweighted predictions average the expected ones.
+    """
+    weights, _, predicted, expected, blind, counts = modelled
+    gains = weights * predicted
+    level = gains.sum() / (weights.sum() or 1)
+    gaps = (expected - gains + level * (weights - (1 - blind))) * counts
+    return bool(abs(gaps.sum()) > _UNLIKELY_ERRORS * np.sqrt(gaps @ gaps))
 
 
 def narrows(modelled: Sample) -> bool:

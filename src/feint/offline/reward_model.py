@@ -54,13 +54,16 @@ class RewardModel:
         grams = np.array([_grams(stacked[block], groups[block], count) for block in early])
         others = grams.sum(axis=0) - grams if cross_fit else grams.cumsum(axis=0) - grams
         self._matrices = [head[block] for block in early]
-        self._coefficients = [_fit(gram) for gram in others]
-        if late:
-            self._coefficients += [_fit(grams.sum(axis=0))] * len(late)
+        *fitted, final = _fit(np.concatenate([others, grams.sum(axis=0, keepdims=True)]))
+        self._coefficients = fitted + [final] * len(late)
 
         guesses = map(self._logged, early, self._matrices, self._coefficients)
         errors = (rewards - np.concatenate(list(guesses)))[size // 2 :]
         spread = float(rewards[size // 2 :].var())
+        total = grams.sum(axis=(0, 1))
+        unexplained = (rewards - head @ _ridge(total[None, None])[0, 0]).var()
+        # A context that gives the reward whatever the action is almost surely a copy of it.
+        self.copies_reward = bool(size > 4 * len(total) and unexplained < 0.01 * rewards.var())
         self.explained = 1 - float(errors.var()) / spread if spread else 0.0
 
     def _logged(self, block: slice, matrix: Matrix, coefficients: Matrix) -> Matrix:
@@ -103,28 +106,30 @@ def _grams(stacked: Floats, groups: Integers, count: int) -> Floats:
 
 
 def _fit(grams: Floats) -> Matrix:
-    """Coefficients for each group, from its products of (1, features, reward).
+    """Coefficients for each block and group, from the products of (1, features, reward).
 
-    One regression is shared, and each group's own then fits what that leaves.
+    One regression is shared by the groups, and each group's own then fits what that leaves.
     """
-    shared = _ridge(grams.sum(axis=0, keepdims=True))[0]
-    to_residual = np.eye(grams.shape[1])
-    to_residual[:-1, -1] = -shared
-    return np.asarray(shared + _ridge(to_residual.T @ grams @ to_residual), np.float32)
+    shared = _ridge(grams.sum(axis=1, keepdims=True))
+    to_residual = np.tile(np.eye(grams.shape[-1]), (len(grams), 1, 1, 1))
+    to_residual[..., :-1, -1] = -shared
+    return np.asarray(shared + _ridge(to_residual.mT @ grams @ to_residual), np.float32)
 
 
 def _ridge(grams: Floats) -> Floats:
-    """Ridge regressions with one penalty, chosen by generalised cross-validation."""
-    rows = grams[:, 0, 0]
-    means = grams[:, 0, 1:] / (rows + _ROWS_OF_PRIOR)[:, None]
-    centred = grams[:, 1:, 1:] - means[:, :, None] * grams[:, None, 0, 1:]
-    sizes, axes = np.linalg.eigh(centred[:, :-1, :-1])
+    """Ridge regressions, with a penalty for each block chosen by generalised cross-validation."""
+    rows = grams[..., 0, 0]
+    means = grams[..., 0, 1:] / (rows + _ROWS_OF_PRIOR)[..., None]
+    centred = grams[..., 1:, 1:] - means[..., None] * grams[..., None, 0, 1:]
+    sizes, axes = np.linalg.eigh(centred[..., :-1, :-1])
     sizes = np.maximum(sizes, 0)
-    aligned = np.einsum("gij,gi->gj", axes, centred[:, :-1, -1])
+    aligned = np.einsum("bgij,bgi->bgj", axes, centred[..., :-1, -1])
 
-    inverse = 1 / (sizes + _PENALTIES[:, None, None])
-    error = centred[:, -1, -1].sum() - (aligned**2 * inverse * (2 - sizes * inverse)).sum((1, 2))
+    inverse = 1 / (sizes + _PENALTIES[:, None, None, None])
+    fitted = (aligned**2 * inverse * (2 - sizes * inverse)).sum(axis=(2, 3))
     # Counting each parameter 1.4 times keeps the choice from overfitting few rows.
-    freedom = np.maximum(rows.sum() - 1.4 * (sizes * inverse).sum((1, 2)), 1e-9)
-    slopes = np.einsum("gij,gj->gi", axes, aligned * inverse[np.argmin(error / freedom**2)])
-    return np.column_stack([means[:, -1] - (slopes * means[:, :-1]).sum(axis=1), slopes])
+    freedom = np.maximum(rows.sum(axis=1) - 1.4 * (sizes * inverse).sum(axis=(2, 3)), 1e-9)
+    best = np.argmin((centred[..., -1, -1].sum(axis=1) - fitted) / freedom**2, axis=0)
+    slopes = np.einsum("bgij,bgj->bgi", axes, aligned * inverse[best, np.arange(len(grams))])
+    intercepts = means[..., -1:] - (slopes * means[..., :-1]).sum(axis=-1, keepdims=True)
+    return np.concatenate([intercepts, slopes], axis=-1)

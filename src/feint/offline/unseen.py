@@ -12,8 +12,8 @@ from scipy.special import gammaln
 
 from feint.bandit.offer import action_key
 from feint.bandit.provenance import ACTION_BITS, CHECKSUM_MASK, KEY_BITS, Provenance
-from feint.features import read_block
 from feint.formats import Batch
+from feint.formats.streams import context_block
 from feint.formats.table import Floats, Integers
 
 _STAKES = (0.1, 0.5, 0.95)
@@ -25,7 +25,7 @@ _MARGIN = 10.0  # the evidence that the rows left out after the last learned one
 def first_unseen_row(batch: Batch, probabilities: Floats, learned: Provenance) -> int:
     """The row from which on the log is new to the bandit. It may be past the end."""
     keys = np.array([action_key(action) for action in batch.actions])
-    contexts = read_block(batch.contexts, lambda row: f"{batch.where(row)}: ")
+    contexts = context_block(batch)
     marks, checksums = np.zeros((2, len(batch)), np.int64)
     Provenance().trace(contexts, keys[batch.chosen], np.array(batch.rewards), marks, checksums)
     if _starts_with_all(learned, marks, checksums):
@@ -37,11 +37,11 @@ def first_unseen_row(batch: Batch, probabilities: Floats, learned: Provenance) -
     for shift in (ACTION_BITS, ACTION_BITS + KEY_BITS):
         rows, chances = _foretold(marks, learned.marks[learned.marks != 0], shift)
         odds = chances / sharing_code[rows] / probabilities[rows]
-        for stake in _STAKES:
-            evidence = np.cumsum(np.log1p(stake * (odds - 1)))
-            if len(rows) and evidence[-1] > _PROOF:
-                end = rows[len(rows) - 1 - evidence[::-1].argmax()] + 1
-                first = max(first, math.ceil(end * (1 + _MARGIN / evidence.max())))
+        evidence = np.log1p(np.outer(_STAKES, odds - 1))
+        best = evidence[evidence.sum(axis=1).argmax()].cumsum()
+        if len(rows) and best[-1] > _PROOF:
+            end = rows[len(rows) - 1 - best[::-1].argmax()] + 1
+            first = max(first, math.ceil(end * (1 + _MARGIN / best.max())))
     return first
 
 

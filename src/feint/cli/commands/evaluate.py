@@ -1,0 +1,90 @@
+"""`feint evaluate`: what other policies would have earned on a log."""
+
+from itertools import compress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from feint.cli import log_options
+from feint.cli.terminal import AsJson, Seed, note, print_json, print_table, progress_bar
+
+_MOST_LINES = 25
+
+
+def run(
+    log: Annotated[str, Argument(help="Past decisions: a table, JSON Lines, VW text or DSJSON.")],
+    model: Annotated[
+        list[Path] | None, Option(help="A saved bandit to judge too. May be repeated.")
+    ] = None,
+    out: Annotated[Path, Option(help="Write the report here.")] = Path("feint-evaluation.html"),
+    explorer: Annotated[
+        str | None, Option(help='The explorer of the new bandit that is tried; "" to try none.')
+    ] = None,
+    estimator: Annotated[str, Option(help="auto, ips, snips, dm or dr.")] = "auto",
+    estimate_probabilities: Annotated[
+        bool, Option("--estimate-probabilities", help="For a log without trustworthy ones.")
+    ] = False,
+    reward_range: Annotated[
+        tuple[float, float] | None, Option(help="The lowest and highest possible rewards.")
+    ] = None,
+    action: log_options.Action = "action",
+    reward: log_options.Reward = "reward",
+    probability: log_options.Probability = "probability",
+    context: log_options.Context = None,
+    actions: log_options.Actions = None,
+    slot: log_options.Slot = None,
+    default_reward: log_options.DefaultReward = None,
+    format: log_options.Format = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Estimate what each fixed action, the uniform policy and a bandit would have earned."""
+    log_options.check_output(out, log, *model or ())
+
+    from feint import Bandit, explorers, load
+    from feint.formats import read_log
+    from feint.formats.messages import listed
+    from feint.offline.survey import HEADER, survey
+    from feint.reports.evaluation import evaluation_page
+
+    bandits = {f"model {path}": load(path) for path in model or ()}
+    if explorer != "":
+        bandits["a new bandit"] = Bandit(explorer=explorer or explorers.DEFAULT, seed=seed)
+    source = read_log(
+        log,
+        action=action,
+        reward=reward,
+        probability=probability or None,
+        context=log_options.names(context),
+        actions=log_options.offered(actions),
+        slot=slot,
+        default_reward=default_reward,
+        format=format,
+        known_actions=[name for bandit in bandits.values() for name in bandit.actions],
+    )
+    with progress_bar("Replaying") as progress:
+        found = survey(
+            source,
+            bandits,
+            estimator=estimator,
+            estimate_probabilities=estimate_probabilities,
+            reward_range=reward_range,
+            progress=progress,
+        )
+    out.write_text(evaluation_page(found), encoding="utf-8")
+
+    note(f"Context: {listed(found.context, 200) or 'none'}")
+    if found.context and context is None:
+        note("If any of it was not known before the decision, name the rest with --context.")
+    for remark in found.notes:
+        note(remark)
+    shown = [rank < _MOST_LINES or each.name in bandits for rank, each in enumerate(found.findings)]
+    for each in found.findings[:1] + [each for each in found.findings[1:] if each.name in bandits]:
+        for remark in found.own_notes(each):
+            note(f"{each.name}: {remark}")
+    note(f"Wrote {out}" + ("." if all(shown) else f", which lists all {len(shown)} policies."))
+    if as_json:
+        return print_json(found.to_dict() | {"report": str(out)})
+    print_table(HEADER, compress(found.table(), [True, *shown]))
+    print(f"\n{found.conclusion}")

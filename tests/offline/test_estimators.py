@@ -1,0 +1,198 @@
+import numpy as np
+import polars as pl
+import pytest
+from offline.made_logs import ACTIONS, SKEWED, batch, best, covers, frame, log
+from scipy.stats import beta
+
+import feint
+from feint.formats import Log, Offer
+from feint.offline.reward_model import RewardModel
+from feint.offline.rows import Rows
+from feint.offline.tally import Sample, Tally
+
+ESTIMATORS = ["auto", "ips", "snips", "dm", "dr"]
+
+
+def ends(result):
+    return np.array([result.value, result.low, result.high])
+
+
+@pytest.mark.parametrize("estimator", ["ips", "auto"])
+@pytest.mark.parametrize("seed", [None, 0, 1])
+def test_estimates_are_unbiased_in_any_row_order(estimator, seed):
+    rows = [
+        {"action": action, "reward": 2 if action in "ab" else -2, "probability": 0.25}
+        for action in "abcd"
+        for _ in range(100)
+    ]
+    if seed is not None:
+        np.random.default_rng(seed).shuffle(rows)
+    within = 1e-12 if estimator == "ips" else 1e-3
+    uniform = feint.evaluate(rows, lambda _, offer: dict.fromkeys(offer, 0.25), estimator=estimator)
+    assert uniform.value == pytest.approx(0, abs=within)
+    assert feint.evaluate(rows, "a", estimator=estimator).value == pytest.approx(2, abs=within)
+
+
+def test_ips_and_snips_match_their_formulas():
+    rows = frame(logger=SKEWED).with_columns(pl.col("reward") * 7 - 2)
+    matched = rows["action"].to_numpy() == np.array(ACTIONS)[rows["segment"]]
+    weights, rewards = matched / rows["probability"].to_numpy(), rows["reward"].to_numpy()
+    ips, snips = (feint.evaluate(rows, best, estimator=name) for name in ("ips", "snips"))
+    assert ips.value == pytest.approx(np.mean(weights * rewards))
+    assert snips.value == pytest.approx(weights @ rewards / weights.sum())
+    assert snips.lift == pytest.approx(snips.value - rewards.mean())
+    assert snips.effective_rows == pytest.approx(weights.sum() ** 2 / (weights @ weights))
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_every_estimator_finds_the_truth(estimator):
+    result = feint.evaluate(frame(20_000, logger=SKEWED), best, estimator=estimator)
+    assert covers(result, 0.65) and result.high - result.low < 0.12
+    assert result.lift_low <= 0.65 - 0.23 <= result.lift_high
+
+
+@pytest.mark.parametrize("clicks", [0, 1, 5, 300, 1000])
+def test_equal_weights_give_the_clopper_pearson_interval(clicks):
+    rows = [{"action": "a", "reward": int(i < clicks), "probability": 1} for i in range(1000)]
+    result = feint.evaluate(rows, "a")
+    exact = (
+        np.nan_to_num(beta.ppf(0.025, clicks, 1001 - clicks)),
+        np.nan_to_num(beta.ppf(0.975, clicks + 1, 1000 - clicks), nan=1),
+    )
+    assert (result.low, result.high) == pytest.approx(exact, abs=1e-4)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (1e150, 0), (3, 1e6), (5, -40)])
+def test_units_do_not_matter(scale, shift):
+    rows = frame(logger=SKEWED).with_columns(pl.col("reward") * 2 - 1)
+    moved = rows.with_columns(pl.col("reward") * scale + shift)
+    assert (ends(feint.evaluate(moved, best)) - shift) / scale == pytest.approx(
+        ends(feint.evaluate(rows, best)), abs=1e-6
+    )
+
+
+def test_every_form_of_a_policy_agrees():
+    rows = frame(logger=SKEWED)
+    thirds = dict.fromkeys(ACTIONS, 1 / 3)
+    for same in (
+        ["b", {"b": 1}, lambda *_: "b", lambda *_: np.str_("b"), lambda *_: {"b": 1, "z": 0}],
+        ["uniform", thirds, lambda *_: thirds, feint.Bandit(explorer="uniform")],
+    ):
+        first, *others = (ends(feint.evaluate(rows, each, estimator="snips")) for each in same)
+        assert np.allclose(others, first)
+
+
+def test_a_policy_may_reuse_its_mapping():
+    answer = {}
+
+    def reusing(context, actions):
+        answer.clear()
+        answer[best(context, actions)] = 1.0
+        return answer
+
+    assert feint.evaluate(frame(), reusing) == feint.evaluate(frame(), best)
+
+
+def test_batches_and_kinds_of_context_agree():
+    rows = frame(logger=SKEWED, continuous=True)
+    whole = ends(feint.evaluate(rows, "a", estimator="dr"))
+    pieces = Log([batch(rows[:700]), batch(rows[700:])])
+    for source in (pieces, rows.to_dicts()):
+        assert ends(feint.evaluate(source, "a", estimator="dr")) == pytest.approx(whole, abs=1e-5)
+
+
+def test_a_policy_sees_each_rows_offer_and_its_features():
+    rows = frame(300)
+    offers = [
+        Offer([action, "z"], [{"price": 1}, {"price": 2}]) for action in rows["action"].to_list()
+    ]
+    source = log(rows.with_columns(probability=1.0), offers=offers)
+    result = feint.evaluate(
+        source, lambda _, offer: min(offer, key=lambda a: offer.features[a]["price"])
+    )
+    assert (result.value, result.unsupported) == pytest.approx((rows["reward"].mean(), 0), abs=0.02)
+
+
+def test_a_model_narrows_the_interval_where_the_context_tells():
+    rng = np.random.default_rng(0)
+    wealth = rng.normal(size=2000)
+    rows = frame().with_columns(wealth=wealth)
+    rows = rows.with_columns(reward=pl.col("reward") + 2 * pl.col("wealth"))
+    auto, snips = (feint.evaluate(rows, "a", estimator=name) for name in ("auto", "snips"))
+    assert auto.estimator == "dr"
+    assert auto.lift_high - auto.lift_low < (snips.lift_high - snips.lift_low) * 0.6
+
+
+@pytest.mark.parametrize("cross_fit", [False, True])
+def test_the_model_never_scores_a_row_that_it_was_fitted_on(cross_fit):
+    rows = frame(600, continuous=True)
+
+    def predictions(reward):
+        changed = Rows(batch(rows))
+        changed.rewards[300] = reward
+        return RewardModel(changed, cross_fit).predicted
+
+    moved = ~np.isclose(predictions(0), predictions(50), atol=1e-6)
+    assert not moved[300] and moved[-100:].any()
+    assert moved[:300].any() == cross_fit
+
+
+@pytest.mark.parametrize("thinned", [False, True])
+def test_the_tally_matches_moments_taken_directly(thinned):
+    rng = np.random.default_rng(0)
+    weights, rewards, predicted, expected, blind, counts = rng.random((6, 40_000))
+    counts = counts + 1 if thinned else 1.0
+    tally = Tally().add(Sample(weights, rewards, predicted, expected, blind, counts))
+    mix = rng.normal(size=5)
+    terms = expected + weights * (rewards - predicted)
+    values = mix @ [np.ones(40_000), terms, 1 - blind - weights, blind, rewards]
+    mean = np.average(values, weights=counts * np.ones(40_000))
+    deviations = counts * (values - mean)
+    assert tally.mean(mix) == pytest.approx(mean)
+    assert tally.central_sums(mix) == pytest.approx([np.sum(deviations**p) for p in (2, 3)])
+    assert tally.heaviest == pytest.approx(np.sort(weights * counts)[:-257:-1])
+
+
+@pytest.mark.parametrize("rate", [0.005, 0.5])
+def test_intervals_cover_under_large_weights(rate):
+    logger, rates = np.array([[0.02, 0.49, 0.49], [0.9, 0.05, 0.05]]), np.full((2, 3), rate)
+    results = [feint.evaluate(log(frame(1500, seed, logger, rates)), "a") for seed in range(150)]
+    assert np.mean([covers(result, rate) for result in results]) >= 0.94
+    assert np.mean([result.lift_low <= 0 <= result.lift_high for result in results]) >= 0.94
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        ("z", "'z', which is not among"),
+        (lambda *_: "z", "row 1: the policy chose 'z'"),
+        (lambda *_: None, "returned None"),
+        (lambda *_: [0.2, 0.3, 0.5], "must return an action"),
+        (lambda *_: {"a": "1"}, "must return an action"),
+        (lambda *_: {}, "sum to 0"),
+        (lambda *_: {"a": 0.5, "b": 0.6}, "sum to 1.1"),
+        (lambda *_: {"a": 1.5, "b": -0.5}, "0 or more"),
+        (lambda *_: {"a": float("nan")}, "sum to nan"),
+        ({"a": 0.5, "z": 0.5}, "chose 'z'"),
+        (1.5, "must be an action"),
+        (feint.Bandit(["x", "y"], explorer="uniform"), "share no action"),
+    ],
+)
+def test_a_bad_policy_is_refused(policy, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        feint.evaluate(frame(50), policy)
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        (frame(0), {}, "no rows|empty"),
+        (Log([]), {}, "no rows"),
+        (frame(1), {}, "one usable row"),
+        (frame(50), {"estimator": "best"}, "'best'. Use one of auto"),
+        (frame(50), {"reward_range": (0, 0.5)}, "run from 0 to 1"),
+    ],
+)
+def test_a_bad_log_or_option_is_refused(source, options, message):
+    with pytest.raises(ValueError, match=message):
+        feint.evaluate(source, "uniform", **options)

@@ -1,0 +1,146 @@
+"""Logs on which plain reweighting gives a confident wrong answer."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from offline.made_logs import ACTIONS, EVEN, RATES, SKEWED, best, covers, frame, log
+
+import feint
+from feint.formats import Offer
+
+NEVER_B_FOR_ONES = np.array([[1 / 3, 1 / 3, 1 / 3], [0.5, 0, 0.5]])
+DETERMINISTIC = np.array([[1.0, 0, 0], [0, 0, 1.0]])
+
+
+def said(result, words):
+    return any(words in note for note in result.notes)
+
+
+@pytest.mark.parametrize("estimator", ["auto", "ips", "snips", "dm", "dr"])
+@pytest.mark.parametrize("logger", [NEVER_B_FOR_ONES, DETERMINISTIC])
+@pytest.mark.parametrize("hidden", [0.0, 1.0])
+def test_choices_out_of_the_loggers_reach_widen_the_interval(estimator, logger, hidden):
+    rates = np.array([[0.6, 0.2, 0.1], [0.1, hidden, 0.2]])
+    source = log(frame(4000, 1, logger, rates), offers=Offer(ACTIONS))
+    result = feint.evaluate(source, best, estimator=estimator)
+    assert covers(result, (0.6 + hidden) / 2) and result.high - result.low > 0.5
+    assert result.unsupported == pytest.approx(0.5, abs=0.05)
+    assert said(result, "never or hardly ever")
+
+
+def test_a_small_unsupported_share_is_exact_where_the_log_has_distributions():
+    rows = frame(2000, logger=NEVER_B_FOR_ONES)
+    stated = NEVER_B_FOR_ONES[rows["segment"]].tolist()
+    result = feint.evaluate(
+        log(rows, offers=Offer(ACTIONS), distributions=stated), {"a": 0.96, "b": 0.04}
+    )
+    assert result.unsupported == pytest.approx(0.04 * rows["segment"].mean())
+
+
+def test_an_offered_action_that_was_never_taken_could_earn_anything():
+    source = feint.read_log(frame(logger=SKEWED), actions=[*ACTIONS, "new"])
+    result = feint.evaluate(source, "new")
+    assert (result.low, result.high, result.unsupported) == pytest.approx((0, 1, 1))
+
+
+def test_a_bandits_action_that_the_log_lacks_is_unsupported():
+    bandit = feint.Bandit([*ACTIONS, "new"], explorer="uniform")
+    assert feint.evaluate(frame(), bandit).unsupported == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize("estimator", ["auto", "ips", "snips", "dm", "dr"])
+@pytest.mark.parametrize("others", [0.0, 0.1])
+def test_no_clicks_is_not_proof_of_none(estimator, others):
+    rows = frame(300, rates=np.array([[0, others, others]] * 2))
+    result = feint.evaluate(rows, "a", estimator=estimator)
+    assert result.high > 3 / result.effective_rows and result.low <= 0.001
+
+
+@pytest.mark.parametrize(
+    ("logger", "claimed"),
+    [([0.6, 0.3, 0.1], 1 / 3), ([1 / 3] * 3, 0.1), ([1 / 3] * 3, 0.8)],
+)
+def test_false_probabilities_are_detected(logger, claimed):
+    rows = frame(logger=np.array([logger] * 2)).with_columns(probability=claimed)
+    with pytest.warns(UserWarning, match="probabilities disagree"):
+        result = feint.evaluate(rows, best)
+    assert (result.low, result.high) == pytest.approx((0, 1))
+
+
+@pytest.mark.parametrize("logger", [EVEN, SKEWED, np.array([[0.98, 0.01, 0.01]] * 2)])
+@pytest.mark.parametrize("rows", [100, 50_000])
+def test_true_probabilities_pass_even_when_rounded(logger, rows):
+    rounded = frame(rows, logger=logger).with_columns(pl.col("probability").round(2))
+    assert not said(feint.evaluate(rounded, "a"), "disagree")
+
+
+@pytest.mark.parametrize(
+    ("column", "words"), [("slots", "later slots"), ("randomised", "apprentice")]
+)
+def test_rows_that_cannot_be_reweighted_are_left_out(column, words):
+    usable = np.arange(3000) % 3 == 0
+    rows = frame(3000).with_columns(pl.col("reward") + 100 * ~usable)
+    source = log(rows, **{column: usable if column == "randomised" else np.arange(3000) % 3})
+    result = feint.evaluate(source, best)
+    assert result.value == feint.evaluate(rows.filter(usable), best).value
+    assert result.rows == 1000 and said(result, words)
+
+
+def test_a_log_of_apprentice_rows_is_refused():
+    with pytest.raises(ValueError, match=r"no usable rows.*apprentice"):
+        feint.evaluate(log(frame(100), randomised=np.zeros(100, bool)), best)
+
+
+def test_dropped_rows_count(tmp_path):
+    rows = frame(30_000)
+    drop = np.where(rows["reward"] == 0, 0.9, 0.0)
+    kept = np.random.default_rng(5).random(len(rows)) >= drop
+    lines = [
+        {
+            "_label_cost": -row["reward"],
+            "_label_probability": 1 / 3,
+            "_labelIndex": (index := ACTIONS.index(row["action"])),
+            "a": [(index + step) % 3 + 1 for step in range(3)],
+            "p": [1 / 3] * 3,
+            "c": {"_multi": [{"_tag": action} for action in ACTIONS]},
+            "pdrop": dropped,
+        }
+        for row, dropped in zip(rows.filter(kept).to_dicts(), drop[kept], strict=True)
+    ]
+    (tmp_path / "log.json").write_text("\n".join(map(json.dumps, lines)))
+    for estimator in ("auto", "ips"):
+        result = feint.evaluate(tmp_path / "log.json", "a", estimator=estimator)
+        assert covers(result, 0.35) and result.high - result.low < 0.06
+        assert result.logged == pytest.approx(RATES.mean(), abs=0.015)
+
+
+def test_probabilities_are_estimated_only_on_request():
+    rows = frame(8000, logger=SKEWED).drop("probability")
+    with pytest.raises(ValueError, match="estimate_probabilities=True"):
+        feint.evaluate(rows, "a")
+    result = feint.evaluate(rows, "a", estimate_probabilities=True)
+    assert result.estimated_probabilities and said(result, "are estimated")
+    assert covers(result, 0.35) and result.high - result.low < 0.1
+
+
+def test_estimated_probabilities_do_not_invent_support():
+    rows = frame(4000, logger=DETERMINISTIC).drop("probability")
+    result = feint.evaluate(rows, "a", estimate_probabilities=True)
+    assert result.unsupported == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("column", ["action", "reward", "probability"])
+def test_a_sorted_log_is_not_mistaken_for_a_history(column):
+    rows = frame(6000, logger=SKEWED).sort(column, maintain_order=True)
+    for policy, truth in (("a", 0.35), (best, 0.65)):
+        assert covers(feint.evaluate(rows, policy, estimator="dr"), truth)
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.3])
+def test_an_outcome_among_the_context_does_not_bias_auto(noise):
+    rows = frame(6000)
+    rows = rows.with_columns(spent=rows["reward"] + np.random.default_rng(1).normal(0, noise, 6000))
+    result = feint.evaluate(rows, best)
+    assert covers(result, 0.65) and said(result, "only after the decision")
