@@ -174,3 +174,32 @@ def test_a_plain_csv_loads_no_heavy_library(tmp_path):
     )
     command = [sys.executable, "-c", script, tmp_path / "log.csv"]
     assert subprocess.check_output(command, text=True).strip() == ""
+
+
+def test_python_writes_a_missing_number_as_nan(tmp_path):
+    (context,) = only(read_log(lines(tmp_path, [ROWS[0] | {"x": np.nan}]))).contexts
+    assert np.isnan(context["x"])
+
+
+def test_pandas_columns_keep_their_values():
+    times = pd.to_datetime(["2020-01-01", None]).as_unit("s")
+    frame = pd.DataFrame(
+        {"action": ["a", "b"], "reward": 1, "t": times, 3: pd.Categorical(["uv", None])}
+    )
+    assert only(read_log(frame)).contexts.rows() == [(times[0], "uv"), (None, None)]
+    mixed = only(read_log(frame.assign(action=[14, "14"], t=[1, {"k": 2}])))
+    assert (mixed.actions, mixed.contexts) == (
+        [14, "14"],
+        [{"t": 1, "3": "uv"}, {"t": {"k": 2}, "3": None}],
+    )
+
+
+def test_offers_whose_features_are_arrays():
+    rows = [{"action": "a", "reward": 1, "actions": {"a": {"v": np.full(2, n)}}} for n in (1, 2)]
+    assert [offer.features[0]["v"][0] for offer in only(read_log(rows)).offers] == [1, 2]
+
+
+def test_decisions_flattened_to_text_are_refused(tmp_path):
+    pd.DataFrame([DECISION]).to_csv(tmp_path / "log.csv")
+    with pytest.raises(ValueError, match="contexts as text"):
+        read_log(tmp_path / "log.csv")

@@ -46,7 +46,7 @@ VARIANTS = {
     "row numbers": "".join(f"{n or ''},{line}" for n, line in enumerate(CLEAN.splitlines(True))),
     "repeated header": CLEAN.replace("1200", f"{HEADER}\n1200"),
     "formatted numbers": CLEAN.replace("1200", '"$1,200.00"').replace("0.25", "25%"),
-    **{mark: CLEAN.replace('\n,"', f'\n{mark},"') for mark in ("NA", "?", "#N/A", "null", " ")},
+    **{mark: CLEAN.replace('\n,"', f'\n{mark},"') for mark in ("NA", "?", "#DIV/0!", "null", " ")},
 }
 
 

@@ -84,6 +84,7 @@ def test_adf(save):
         ("1:1:0.5 | a\n2:x:0.5 | b", "line 2: the cost is 'x'"),
         ("1:1:0.5 | a\n2:1 | b", "line 2: the label is '2:1'"),
         ("1:1:0.5 | a\n99999:1:1 | b", "line 2: the action is '99999'"),
+        ("SHARED | s\n0:1:0.5 | a", "line 1: the label is 'SHARED'"),
         ("1:1:0.5 | a:inf", "line 1: the feature 'a:inf'"),
         ("ccb shared | a\nccb action | b", "CCB"),
         ("1 | a\n2 | b", "full-information"),

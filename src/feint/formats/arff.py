@@ -47,6 +47,6 @@ def arff_sheets(path: Path) -> Iterator[Sheet]:
             raise
         cause = " ".join(re.findall("[A-Z][a-z]+", type(error).__name__)).lower()
         raise ValueError(
-            f"{place(str(path), 'line', number)}: this is not valid ARFF ({cause}). "
+            f"{place(str(path), 'line', number or 1)}: this is not valid ARFF ({cause}). "
             "Check the line against the @attribute declarations."
         ) from None

@@ -7,8 +7,9 @@ import polars as pl
 
 from feint.formats.messages import Notes, quoted
 from feint.formats.spelling import Spelling, end_to_end, is_missing
+from feint.formats.table import Floats
 
-# With text beside them, this few different numbers are codes, as in 2, 4, "more".
+# With text beside them, this few whole numbers are codes, as in 2, 4, "more".
 _FEW_CODES = 12
 _SAMPLE_CELLS = 400_000
 
@@ -76,9 +77,7 @@ class Cells:
                 continue
             if truths[part].sum() == filled:
                 self.kinds[sample.name] = pl.Boolean
-            elif len(numbers) == filled or (
-                2 * len(numbers) > filled and len(np.unique(numbers)) > _FEW_CODES
-            ):
+            elif len(numbers) == filled or (2 * len(numbers) > filled and not _are_codes(numbers)):
                 self.kinds[sample.name] = pl.Float64
             else:
                 self.kinds[sample.name] = pl.String
@@ -101,6 +100,10 @@ class Cells:
             )
         strays = pl.repeat(None, len(column), dtype=pl.String, eager=True).alias(name)
         return [strays.scatter(rows, column[rows].str.strip_chars())]
+
+
+def _are_codes(numbers: Floats) -> bool:
+    return len(np.unique(numbers)) <= _FEW_CODES and bool((numbers == numbers.round()).all())
 
 
 def _truth(cells: pl.Series) -> pl.Series:

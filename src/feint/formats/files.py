@@ -1,6 +1,7 @@
 """Open a file, compressed or not, and read its lines."""
 
 import gzip
+import json
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -64,8 +65,9 @@ def check_readable(path: Path) -> None:
 
 def json_object(line: str, path: Path, number: int) -> dict[str, Any]:
     try:
-        return _OBJECT.decode(line)
-    except (msgspec.DecodeError, RecursionError) as error:
+        # Python's own writer puts NaN for a missing number, which only its own reader takes.
+        return dict(json.loads(line).items()) if "NaN" in line else _OBJECT.decode(line)
+    except (ValueError, AttributeError, msgspec.DecodeError, RecursionError) as error:
         raise ValueError(
             f"{place(str(path), 'line', number)}: this is not one JSON object ({error}). "
             "Correct or remove the line."

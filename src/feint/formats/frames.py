@@ -1,9 +1,10 @@
 """Sources with types of their own: data frames, Parquet, Arrow, mappings and JSON."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -16,29 +17,39 @@ from feint.formats.sheet import Sheet
 CELLS_PER_SHEET = 1 << 20
 RECORDS_PER_SHEET = 4096
 _CHARACTERS_PER_SHEET = 1 << 22
+_PLAIN = (str, bool, float, date)
 
 
-def as_polars(data: Any) -> pl.DataFrame | None:
-    """Any library's data frame as a Polars one; None if this is no data frame."""
-    if isinstance(data, pl.DataFrame):
-        return data
+def is_frame(data: Any) -> bool:
     import narwhals as nw
 
-    frame = nw.from_native(data, pass_through=True)
+    return isinstance(nw.from_native(data, pass_through=True), nw.DataFrame | nw.LazyFrame)
+
+
+def frame_rows(data: Any) -> pl.DataFrame | list[dict[str, Any]]:
+    """Any library's data frame as a Polars one, or as mappings if a column mixes types or nests."""
+    import narwhals as nw
+
+    frame = nw.from_native(data)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
-    if not isinstance(frame, nw.DataFrame):
-        return None
     if not frame.implementation.is_pandas_like():
-        return frame.to_polars()
+        return cast(pl.DataFrame, frame.to_polars())
     # Column by column, since the direct route needs PyArrow and refuses mixed columns.
-    columns = []
+    columns, uniform = {}, True
     for column in frame.iter_columns():
-        values: Any = column.to_numpy()
-        if values.dtype == object:
+        values = column.to_numpy()
+        if values.dtype.kind in "mM":
+            values = values.astype(f"{values.dtype.kind}8[us]")
+        elif values.dtype == object:
             values = np.ma.array(values, mask=column.is_null().to_numpy()).tolist()
-        columns.append(pl.Series(str(column.name), values, strict=False))
-    return pl.DataFrame(columns)
+            kinds = set(map(type, values)) - {type(None)}
+            uniform = uniform and len(kinds) < 2 and all(issubclass(k, _PLAIN) for k in kinds)
+        columns[str(column.name)] = values
+    if uniform:
+        return pl.DataFrame(columns)
+    lists = [values if type(values) is list else values.tolist() for values in columns.values()]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
 
 
 def frame_sheet(frame: pl.DataFrame, source: str, first: int = 1) -> Sheet:

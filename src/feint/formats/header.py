@@ -7,12 +7,13 @@ from collections.abc import Iterable, Sequence
 from feint.formats.messages import listed
 
 TITLE_ROWS = 30
+MOST_COLUMNS = 100_010  # the most features in a context, and the columns beside them
 _ROW_NUMBERS = re.compile(r"Unnamed: 0|__index_level_\d+__")
 
 
 def folded(name: str) -> str:
     """A name without the differences that people do not mean: case, padding, `_` for a space."""
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
 
 
 def find_column(name: str, columns: Sequence[str]) -> str | None:
@@ -41,6 +42,8 @@ def header_row(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
 
 def column_names(cells: Sequence[str], where: str) -> list[str]:
     """A header's names. A column without one is known by its position."""
+    if len(cells) > MOST_COLUMNS:
+        raise ValueError(f"{where}: there are over {MOST_COLUMNS:,} columns, the limit. Use fewer.")
     names = [cell.strip() or _unnamed(position) for position, cell in enumerate(cells)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(

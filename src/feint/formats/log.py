@@ -24,6 +24,14 @@ class Offer(NamedTuple):
     features: Sequence[Mapping[str, Any]] | None = None
 
 
+def equal(one: object, other: object) -> bool:
+    """Whether two offers are known to be equal. Features that hold arrays cannot be compared."""
+    try:
+        return one is other or bool(one == other)
+    except ValueError:
+        return False
+
+
 class Event(NamedTuple):
     """One logged decision, for sources that come row by row. `Batch` explains the fields."""
 
@@ -153,21 +161,22 @@ class Batch:
         column = dict(zip(Event._fields, map(list, zip(*events, strict=True)), strict=True))
 
         def stated(name: str, dtype: type | None = None) -> Any:
-            values = column[name]
-            if values.count(Event._field_defaults[name]) == len(values):
+            values, default = column[name], Event._field_defaults[name]
+            if all(equal(value, default) for value in values):
                 return None
             return values if dtype is None else np.array(values, dtype)
 
         index: dict[Action, int] = {}
         chosen = np.array([index.setdefault(action, len(index)) for action in column["action"]])
         offers, slots = stated("offer"), stated("slot")
+        shared = offers and all(equal(offer, offers[0]) for offer in offers)
         return cls(
             contexts=column["context"],
             actions=list(index),
             chosen=chosen,
             rewards=np.array(column["reward"], float),
             probabilities=stated("probability", float),
-            offers=offers[0] if offers and offers.count(offers[0]) == len(offers) else offers,
+            offers=offers[0] if shared else offers,
             distributions=stated("distribution"),
             weights=stated("weight", float),
             slots=slots and np.array([slot or 0 for slot in slots]),

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from feint.formats.dsjson import dsjson_events
-from feint.formats.log import Batch, Log
+from feint.formats.log import Batch, Log, Offer
 from feint.formats.messages import Notes
 from feint.formats.offers import read_catalogue
 from feint.formats.sheet_log import Roles, SheetLog, described
@@ -74,39 +75,25 @@ def read_log(
             else vw_log_events(path, format, catalogue, notes)
         )
         plain = Log.of(events, str(path), "line")
+        return Log(partial(_amended, plain, catalogue, bool(probability)), plain.name).checked()
 
-        def batches() -> Iterator[Batch]:
-            empty = True
-            for batch in plain:
-                empty = False
-                changes: dict[str, Any] = {}
-                if probability is None:
-                    changes.update(probabilities=None, distributions=None)
-                if catalogue is not None:
-                    changes["offers"] = described(batch.offers, catalogue)
-                yield replace(batch, **changes) if changes else batch
-            if empty:
-                raise ValueError(f"{path} has no labelled events, so there is nothing to read.")
+    name, sheets = open_sheets(source, format, wanted, notes)
+    if context is not None:
+        context = [context] if isinstance(context, str) else list(dict.fromkeys(context))
+    columns = (action, reward, probability, context, slot)
+    roles = Roles(*columns, default_reward, offered, catalogue, known_actions)
+    return Log(SheetLog(sheets, roles).batches, name).checked()
 
-        log = Log(batches, str(path))
-    else:
-        name, sheets = open_sheets(source, format, wanted, notes)
-        context = (
-            [context] if isinstance(context, str) else context and list(dict.fromkeys(context))
-        )
-        roles = Roles(
-            action,
-            reward,
-            probability,
-            context,
-            slot,
-            default_reward,
-            offered,
-            catalogue,
-            known_actions,
-        )
-        log = Log(SheetLog(sheets, roles).batches, name)
-    return log.checked()
+
+def _amended(log: Log, catalogue: Offer | None, with_probabilities: bool) -> Iterator[Batch]:
+    """A Vowpal Wabbit log's batches, with the caller's options applied."""
+    batch = None
+    for batch in log:
+        if not with_probabilities:
+            batch = replace(batch, probabilities=None, distributions=None)
+        yield replace(batch, offers=described(batch.offers, catalogue)) if catalogue else batch
+    if batch is None:
+        raise ValueError(f"{log.name} has no labelled events, so there is nothing to read.")
 
 
 def _names_a_file(name: str) -> bool:

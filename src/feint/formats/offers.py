@@ -3,13 +3,14 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 
-from feint.formats.frames import as_polars
-from feint.formats.log import Offer
+from feint.formats.frames import is_frame
+from feint.formats.log import Offer, equal
 from feint.formats.messages import Notes, listed, quoted
 from feint.formats.sheet import Sheet, as_action, typed_names
 from feint.formats.sources import as_path, format_of, open_sheets
@@ -21,7 +22,7 @@ MOST_ACTIONS = 10_000
 def checked_offer(actions: Any, features: Any = None) -> Offer:
     """An offer from a user's lists. Errors leave the place for the caller to add."""
     if isinstance(actions, Mapping):
-        actions, features = list(actions), [one or {} for one in actions.values()]
+        actions, features = list(actions), list(actions.values())
     if isinstance(actions, str | bytes) or not isinstance(actions, Iterable):
         raise ValueError(f"the offered actions are {quoted(actions)}. Give a list of them.")
     names = list(actions)
@@ -38,43 +39,47 @@ def checked_offer(actions: Any, features: Any = None) -> Offer:
     if features is not None and not (
         isinstance(features, list)
         and len(features) == len(names)
-        and all(one is None or isinstance(one, Mapping | list) for one in features)
+        and all(one is None or isinstance(one, Mapping | list | np.ndarray) for one in features)
     ):
         raise ValueError(
             f"the actions' features are {quoted(features)}. Give a mapping for each of the "
             f"{len(names)} offered actions."
         )
-    return Offer(names, features)
+    return Offer(names, features and [{} if one is None else one for one in features])
 
 
 def read_catalogue(actions: Any, key: str, notes: Notes) -> Offer:
     """A list, a mapping from action to features, or a table with a row for each action."""
-    is_table = isinstance(actions, str | os.PathLike) or (
-        any(isinstance(one, Mapping) for one in actions[:1])
-        if isinstance(actions, list | tuple)
-        else not isinstance(actions, Mapping) and as_polars(actions) is not None
-    )
-    if is_table:
-        format = format_of(as_path(actions), [key], None)
-        names: list[Action | None] = []
-        features: list[Any] = []
-        for sheet in open_sheets(actions, format, [key], notes)[1]():
-            column = sheet.require(key, "actions' names")
-            distinct, index = sheet.actions(column, "action")
-            names += [distinct[at] for at in index]
-            rows = sheet.contexts(None, [column])
-            features += rows if isinstance(rows, list) else rows.to_dicts()
-        if sheet.spelled:
-            names = typed_names(names)
-        arguments = (names, features if any(features) else None)
+    features = None
+    if _is_table(actions):
+        actions, features = _item_table(actions, key, notes)
     try:
-        return checked_offer(*arguments) if is_table else checked_offer(actions)
+        return checked_offer(actions, features)
     except ValueError as error:
         raise ValueError(f"actions: {error}") from None
 
 
+def _is_table(actions: Any) -> bool:
+    if isinstance(actions, list | tuple):
+        return any(isinstance(one, Mapping) for one in actions[:1])
+    return isinstance(actions, str | os.PathLike) or is_frame(actions)
+
+
+def _item_table(source: Any, key: str, notes: Notes) -> tuple[list[Any], list[Any] | None]:
+    names: list[Action | None] = []
+    features: list[Any] = []
+    _, sheets = open_sheets(source, format_of(as_path(source), [key], None), [key], notes)
+    for sheet in sheets():
+        column = sheet.require(key, "actions' names")
+        distinct, index = sheet.actions(column, "action")
+        names += [distinct[at] for at in index]
+        rows = sheet.contexts(None, [column])
+        features += rows if isinstance(rows, list) else rows.to_dicts()
+    return typed_names(names) if sheet.spelled else names, features if any(features) else None
+
+
 def row_offers(
-    sheet: Sheet, column: str, features_column: str | None, spell: Any
+    sheet: Sheet, column: str, features_column: str | None, spell: Callable[[str], Any]
 ) -> Offer | list[Offer]:
     """Each row's offer. Rows that repeat the row before them share its object."""
     cells = sheet.values(column)
@@ -82,7 +87,7 @@ def row_offers(
     offers: list[Offer] = []
     before = None
     for row, pair in enumerate(zip(cells, features, strict=True)):
-        if pair != before:
+        if not equal(pair, before):
             before = pair
             try:
                 offer = checked_offer(_listed_in(pair[0], spell), pair[1])
@@ -95,13 +100,15 @@ def row_offers(
 def row_distributions(
     sheet: Sheet, column: str, offers: Offer | list[Offer]
 ) -> list[Sequence[float] | None]:
-    distributions = []
+    distributions: list[Sequence[float] | None] = []
     for row, cell in enumerate(sheet.values(column)):
         offer = offers if isinstance(offers, Offer) else offers[row]
         if isinstance(cell, Mapping):
             cell = [cell.get(action, cell.get(str(action), 0.0)) for action in offer.actions]
-        distributions.append(cell and checked_distribution(cell, offer, sheet.where(row)))
-    return [distribution or None for distribution in distributions]
+        elif isinstance(cell, np.ndarray):
+            cell = cell.tolist()
+        distributions.append(checked_distribution(cell, offer, sheet.where(row)) if cell else None)
+    return distributions
 
 
 def checked_distribution(values: Any, offer: Offer, where: str) -> list[float]:
@@ -117,7 +124,7 @@ def checked_distribution(values: Any, offer: Offer, where: str) -> list[float]:
     return chances
 
 
-def _listed_in(cell: Any, spell: Any) -> Any:
+def _listed_in(cell: Any, spell: Callable[[str], Any]) -> Any:
     """A list as it is, or the actions of a text such as `a|b`, `a, b` or `["a", "b"]`."""
     if not isinstance(cell, str):
         return cell

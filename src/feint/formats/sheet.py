@@ -52,7 +52,7 @@ class Sheet:
         return list(keys)
 
     def find(self, name: str) -> str | None:
-        return find_column(name, [column for column in self.columns if isinstance(column, str)])
+        return find_column(name, self.columns)
 
     def require(self, name: str, role: str) -> str:
         if (found := self.find(name)) is None:

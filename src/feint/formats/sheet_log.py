@@ -3,16 +3,18 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from feint.formats.log import Batch, Offer, seconds
+from feint.formats.messages import quoted
 from feint.formats.offers import row_distributions, row_offers
 from feint.formats.sheet import Sheet, merge_equal, spell_integers, whole_number
 from feint.formats.table import Action, Contexts, Floats, Integers
 
 MOST_SLOTS = 10_000
+_NESTED = (Mapping, list, tuple, np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,20 @@ class Roles:
     offered: str | None
     catalogue: Offer | None
     known: Sequence[Action]
+
+
+class _Columns(NamedTuple):
+    """The columns of one sheet that are not context."""
+
+    action: str
+    reward: str | None
+    probability: str | None
+    slot: str | None
+    offered: str | None
+    features: str | None
+    distribution: str | None
+    id: str | None
+    time: str | None
 
 
 class SheetLog:
@@ -63,54 +79,63 @@ class SheetLog:
         for name, role in unseen.items():
             raise ValueError((features if role == "context" else sheet).lacks(name, role))
 
-    def _batch(self, sheet: Sheet) -> tuple[Batch, Sheet]:
-        """The sheet as a batch, and the sheet in which context names are looked up."""
+    def _columns(self, sheet: Sheet, nested: bool) -> _Columns:
         roles = self._roles
-        nested = _is_nested(sheet)
-        action = sheet.require(roles.action, "action")
-        reward = sheet.find(roles.reward)
+
+        def column(named: str | None, role: str, usual: str, applies: object) -> str | None:
+            if named:
+                return sheet.require(named, role)
+            return usual if applies and usual in sheet.columns else None
+
+        action, reward = sheet.require(roles.action, "action"), sheet.find(roles.reward)
         if reward is None and (roles.default_reward is None or sheet.is_rectangular):
             raise ValueError(sheet.lacks(roles.reward, "reward"))
-        probability = sheet.find(roles.probability or "probability")
-        if roles.probability not in (None, "probability") and roles.probability:
+        probability = sheet.find("probability")
+        if roles.probability and roles.probability != "probability":
             probability = sheet.require(roles.probability, "probability")
-        slot = sheet.require(roles.slot, "slot") if roles.slot else None
-        offered = sheet.require(roles.offered, "offered actions") if roles.offered else None
-        if offered is None and "actions" in sheet.columns:
-            offered = "actions" if isinstance(sheet.sample("actions"), list | tuple) else None
+        listed = "actions" in sheet.columns and isinstance(sheet.sample("actions"), _NESTED)
+        offered = column(roles.offered, "offered actions", "actions", listed)
+        return _Columns(
+            action,
+            reward,
+            probability,
+            column(roles.slot, "slot", "slot", nested),
+            offered,
+            column(None, "", "action_features", offered),
+            column(None, "", "probabilities", offered),
+            column(None, "", "id", nested),
+            column(None, "", "time", nested),
+        )
 
-        def optional(column: str, applies: object) -> str | None:
-            return column if applies and column in sheet.columns else None
-
-        names, chosen = self._chosen(sheet, action)
-        features = optional("action_features", offered)
-        distribution = optional("probabilities", offered)
-        offers = row_offers(sheet, offered, features, self._spell) if offered else None
-        taken = (action, reward, probability, slot, offered, features, distribution)
+    def _batch(self, sheet: Sheet) -> tuple[Batch, Sheet]:
+        """The sheet as a batch, and the sheet in which context names are looked up."""
+        roles, nested = self._roles, _is_nested(sheet, self._roles.context)
+        at = self._columns(sheet, nested)
+        names, chosen = self._chosen(sheet, at.action)
         inside = self._inside(sheet) if nested and roles.context is not None else sheet
         if nested and roles.context is None:
             contexts: Contexts = [{} if one is None else one for one in sheet.values("context")]
         else:
-            contexts = inside.contexts(roles.context, () if nested else taken)
-        chances = (
-            sheet.numbers(probability, "probability") if probability and roles.probability else None
-        )
-        slot = slot or optional("slot", nested)
+            contexts = inside.contexts(roles.context, () if nested else at)
+        offers = distributions = chances = None
+        if at.offered:
+            offers = row_offers(sheet, at.offered, at.features, self._spell)
+            distributions = at.distribution and row_distributions(sheet, at.distribution, offers)
+        if at.probability and roles.probability:
+            chances = sheet.numbers(at.probability, "probability")
         batch = Batch(
             contexts=contexts,
             actions=names,
             chosen=chosen,
-            rewards=self._rewards(sheet, reward),
+            rewards=self._rewards(sheet, at.reward),
             probabilities=None if chances is None or np.isnan(chances).all() else chances,
             offers=described(offers, roles.catalogue),
-            distributions=(
-                row_distributions(sheet, distribution, offers) if distribution and offers else None
-            ),
-            slots=self._slots(sheet, slot, nested) if slot else None,
-            ids=_ids(sheet) if optional("id", nested) else None,
-            times=np.array(list(map(seconds, sheet.values("time"))))
-            if optional("time", nested)
+            distributions=distributions or None,
+            slots=self._slots(sheet, at.slot, nested) if at.slot else None,
+            ids=[None if one is None else str(one) for one in sheet.values(at.id)]
+            if at.id
             else None,
+            times=np.array(list(map(seconds, sheet.values(at.time)))) if at.time else None,
             source=sheet.source,
             unit=sheet.unit,
             lines=sheet.lines,
@@ -118,7 +143,7 @@ class SheetLog:
         return batch, inside
 
     def _inside(self, sheet: Sheet) -> Sheet:
-        contexts = [one or {} for one in sheet.values("context")]
+        contexts = [{} if one is None else one for one in sheet.values("context")]
         for row, one in enumerate(contexts):
             if not isinstance(one, Mapping):
                 raise ValueError(
@@ -194,16 +219,17 @@ def described(offers: Offer | list[Offer] | None, catalogue: Offer | None) -> An
     return fill(offers) if isinstance(offers, Offer) else list(map(fill, offers))
 
 
-def _is_nested(sheet: Sheet) -> bool:
+def _is_nested(sheet: Sheet, named: Sequence[str] | None) -> bool:
     """Whether each row holds its whole context under the key `context`, as a decision does."""
     if "context" not in sheet.columns:
         return False
     sample = sheet.sample("context")
-    return isinstance(sample, Mapping | list | np.ndarray) or (sample is None and not sheet.spelled)
-
-
-def _ids(sheet: Sheet) -> list[str | None]:
-    return [None if one is None else str(one) for one in sheet.values("id")]
+    if named is None and isinstance(sample, str) and sample.startswith(("{", "[")):
+        raise ValueError(
+            f"{sheet.source} has its contexts as text, such as {quoted(sample)}, which would be "
+            "read as one category. Save the log as JSON Lines, or give each feature a column."
+        )
+    return isinstance(sample, _NESTED) or (sample is None and not sheet.spelled)
 
 
 def _positions(sheet: Sheet, column: str) -> Floats:

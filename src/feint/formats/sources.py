@@ -6,13 +6,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from feint.formats.arff import arff_sheets
 from feint.formats.delimited import Delimited, rough_rows
 from feint.formats.files import check_readable, first_bytes, head_lines
 from feint.formats.frames import (
-    as_polars,
     columnar_sheets,
+    frame_rows,
     frame_sheet,
+    is_frame,
     json_array_sheets,
     json_line_sheets,
     record_sheets,
@@ -28,6 +31,7 @@ FORMATS = (
 )
 _MAGIC = {b"PAR1": "parquet", b"ARROW1": "arrow", b"PK\3\4": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
 _SUFFIXES = {".csv": "csv", ".tsv": "csv", ".arff": "arff", ".vw": "vw", ".dsjson": "dsjson"}
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _DSJSON_FIELD = re.compile(r'"(_multi|_label_cost|_labelIndex|_label_ca|_outcomes)"\s*:')
 _LIBSVM_ROW = re.compile(r"[-+.,\deE]+\s+(qid|\d+):")
 _VW_LABEL = re.compile(r"shared|[-+.\d]*|[^,;\s:']*[\s:'][^,;]*")
@@ -56,16 +60,17 @@ def format_of(path: Path | None, wanted: Sequence[str], given: str | None) -> st
         given
         or next((name for magic, name in _MAGIC.items() if start.startswith(magic)), None)
         or _SUFFIXES.get(suffix)
-        or _text_format([line.strip() for line in head_lines(path) if line.strip()], wanted)
+        or _text_format(head_lines(path), wanted, suffix in _JSON_SUFFIXES)
     )
 
 
-def _text_format(lines: list[str], wanted: Sequence[str]) -> str:
+def _text_format(head: list[str], wanted: Sequence[str], is_json: bool) -> str:
+    lines = [line.strip() for line in head if line.strip()]
     first = next((line for line in lines if not line.startswith(("%", "#"))), "")
-    if first.startswith(("{", "[")):
+    if is_json or first.startswith(("{", "[")):
         if any(line.startswith("{") and _DSJSON_FIELD.search(line) for line in lines):
             return "dsjson"
-        return "jsonl" if first.startswith("{") else "json"
+        return "json" if first.startswith("[") else "jsonl"
     if first.lower().startswith("@relation"):
         return "arff"
     label, bar, _ = first.partition("|")
@@ -108,11 +113,14 @@ def _opened(
         if format not in readers:
             raise ValueError(f"{path} is {format} data, with no columns. Use a table here.")
         return str(path), readers[format]
-    if not isinstance(source, list | tuple) and (frame := as_polars(source)) is not None:
-        return "the data frame", lambda: [frame_sheet(frame, "the data frame")]
+    name = "the list"
+    if not isinstance(source, list | tuple) and is_frame(source):
+        name, source = "the data frame", frame_rows(source)
+        if isinstance(source, pl.DataFrame):
+            return name, lambda: [frame_sheet(source, name)]
     if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
         raise TypeError(
             f"{quoted(source)} cannot be read. Give a path, a data frame or a list of mappings."
         )
     records = list(source)
-    return "the list", lambda: record_sheets(records, "the list")
+    return name, lambda: record_sheets(records, name)

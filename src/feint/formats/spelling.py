@@ -3,20 +3,8 @@
 import polars as pl
 
 MISSING = [
-    "",
-    "?",
-    "-",
-    "--",
-    ".",
-    "na",
-    "n/a",
-    "#n/a",
-    "<na>",
-    "nan",
-    "null",
-    "none",
-    "nil",
-    "\\n",
+    *("", "?", "-", "--", ".", "na", "n/a", "<na>", "nan", "null", "none", "nil", "\\n"),
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
 ]
 
 # One mark and three digits after it: a thousand and more, or a fraction.

@@ -8,7 +8,7 @@ from feint.bandit import Learner, Stream, read_offer
 from feint.bandit import Offer as ReadOffer
 from feint.bandit.decision import in_slot
 from feint.features import Block, read_block
-from feint.formats.log import Batch, Log, Offer, not_offered
+from feint.formats.log import Batch, Log, Offer, equal, not_offered
 from feint.formats.messages import Notes, listed
 from feint.formats.table import Action, Integers, sorted_actions
 from feint.models import MAX_ACTIONS
@@ -34,12 +34,13 @@ class Lessons:
         self._assumed: Sequence[Action] | None = None
         self._warned = False
         self._notes = Notes()
-        self._offers: list[Offer] = []  # up to two of the different ones that the log states
+        self._first: Offer | None = None
+        self._one_offer = True
 
     @property
     def catalogue(self) -> ReadOffer | None:
         """The log's offer, if it states the same one in every row."""
-        return self._read(self._offers[0]) if len(self._offers) == 1 else None
+        return self._read(self._first) if self._first and self._one_offer else None
 
     def __iter__(self) -> Iterator[Stream]:
         return map(self._stream, self._log)
@@ -85,8 +86,8 @@ class Lessons:
 
     def _stated(self, batch: Batch) -> tuple[list[ReadOffer], Integers]:
         distinct = batch.distinct_offers()
-        self._offers += [offer for offer in distinct[:2] if offer not in self._offers][:2]
-        del self._offers[2:]
+        self._first = self._first or distinct[0]
+        self._one_offer = self._one_offer and all(equal(one, self._first) for one in distinct)
         index = {id(offer): at for at, offer in enumerate(distinct)}
         offer_of = np.zeros(len(batch), np.int64)
         if isinstance(batch.offers, list):

@@ -1,5 +1,6 @@
 """Vowpal Wabbit's text files: cb and adf logs, multiclass and cost-sensitive tables."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
@@ -19,6 +20,7 @@ from feint.formats.vw_text import Line, number, parse_features, split_line
 
 _UNSUPPORTED = {"ccb": "conditional bandit (CCB)", "slates": "slates", "ca": "continuous action"}
 _SHARED = ["shared"]
+_ACTION_LABEL = re.compile(r"\d+$|.*:")
 
 
 def vw_log_events(
@@ -180,6 +182,8 @@ def _shared_and_actions(lines: list[Line]) -> tuple[Any, list[Line], list[dict[s
                 raise ValueError(
                     "a shared line must come first. End each event with an empty line."
                 )
+            if line.label != _SHARED and line.label and not _ACTION_LABEL.match(line.label[0]):
+                raise ValueError(f"the label is {quoted(line.label[0])}. Correct or remove it.")
             features.append(parse_features(line.features))
     if lines[0].label == _SHARED:
         return features[0], lines[1:], features[1:]

@@ -35,16 +35,11 @@ def _tabs(path: Path) -> dict[str, list[list[str]]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with (
-            path.open("rb") as raw,
-            CalamineWorkbook.from_filelike(raw, load_merged_cells=False) as book,
-        ):
+        with path.open("rb") as raw, CalamineWorkbook.from_filelike(raw) as book:
+            tabs = (book.get_sheet_by_name(n, load_merged_cells=False) for n in book.sheet_names)
             return {
-                name: [
-                    list(map(_text, row))
-                    for row in book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                ]
-                for name in book.sheet_names
+                tab.name: [list(map(_text, row)) for row in tab.to_python(skip_empty_area=False)]
+                for tab in tabs
             }
     except CalamineError as error:
         raise ValueError(
