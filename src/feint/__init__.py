@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from feint.api import load as load
     from feint.bandit import Decision as Decision
     from feint.simulation import simulate as simulate
+    from feint.simulation.tournament import compare as compare
 
 # Each name loads on first use, so `feint --help` never waits for numba, nor a bandit for Polars.
 _HOMES = {
@@ -18,7 +19,7 @@ _HOMES = {
     "load": "api",
     "Decision": "bandit",
     "simulate": "simulation",
-    "compare": "simulation",
+    "compare": "simulation.tournament",
     "read_log": "formats",
     "read_table": "formats",
     "evaluate": "offline",

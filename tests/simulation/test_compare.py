@@ -11,7 +11,9 @@ import feint
 from feint.cli.main import app
 from feint.explorers import Explorer
 from feint.reports.comparison import write_comparison
-from feint.simulation import Comparison, TableScores, tournament
+from feint.simulation import tournament
+from feint.simulation.comparison import Comparison
+from feint.simulation.scores import TableScores
 
 EXPLORERS = ["uniform", "linucb"]
 

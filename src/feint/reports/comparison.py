@@ -15,7 +15,7 @@ from feint.bandit.storage import write_atomically
 from feint.compiled import Floats, Floats2, Ints
 from feint.reports.figures import COLOURS, inline_svg
 from feint.reports.pages import render
-from feint.simulation import Comparison
+from feint.simulation.comparison import Comparison
 from feint.simulation.scores import CURVE_SHARES
 
 _MOST_CURVES = 12
@@ -85,14 +85,15 @@ def scatter(comparison: Comparison, first: str, second: str, pairing: str | None
     """One point for each table. Those below the diagonal favour `first`."""
     across, up = comparison.index(first), comparison.index(second)
     points = comparison.means()[:, [across, up]]
+    x, y = points.T
     decided = comparison.verdicts(pairing)[:, across, up] != 0
     margin = 0.08 * (np.ptp(points) or abs(points.max()) or 1.0)
     ends = (points.min() - margin, points.max() + margin)
 
     def draw(axes: Axes) -> None:
         axes.plot(ends, ends, color="#9aa5b1", linewidth=1)
-        axes.scatter(*points[decided].T, s=22, color=COLOURS[1], zorder=3)
-        axes.scatter(*points[~decided].T, s=22, facecolors="none", edgecolors=COLOURS[0], zorder=3)
+        axes.scatter(x[decided], y[decided], s=22, color=COLOURS[1], zorder=3)
+        axes.scatter(x[~decided], y[~decided], s=22, c="none", edgecolors=COLOURS[0], zorder=3)
         axes.set(xlim=ends, ylim=ends, xlabel=_shortened(first), ylabel=_shortened(second))
         axes.locator_params(nbins=4)
 

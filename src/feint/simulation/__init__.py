@@ -1,9 +1,6 @@
-"""Play tasks, and compare explorers on them."""
+"""Play tasks. Comparing explorers starts in `tournament`, which loads only when it is used."""
 
-from feint.simulation.comparison import Comparison
 from feint.simulation.result import Simulation
-from feint.simulation.scores import TableScores
 from feint.simulation.task import Task, simulate
-from feint.simulation.tournament import compare
 
-__all__ = ["Comparison", "Simulation", "TableScores", "Task", "compare", "simulate"]
+__all__ = ["Simulation", "Task", "simulate"]

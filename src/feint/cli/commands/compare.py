@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from feint.cli.playing import Batch, Label, MinExploration, Rewards, Rounds
 from feint.cli.terminal import AsJson, note, print_json, print_table, progress_bar
 
 if TYPE_CHECKING:
-    from feint.simulation import Comparison
+    from feint.simulation.comparison import Comparison
 
 _MOST_COLUMNS = 4
 
@@ -17,18 +18,16 @@ def run(
     tables: Annotated[
         list[str] | None, Argument(help="Files, or folders of them. By default, built-in tables.")
     ] = None,
-    label: Annotated[str | None, Option(help="The column with the one action that pays.")] = None,
-    rewards: Annotated[
-        list[str] | None, Option(help="Or a column with one action's rewards. Repeat it for each.")
-    ] = None,
+    label: Label = None,
+    rewards: Rewards = None,
     explorer: Annotated[
         list[str] | None, Option(help="A name with any parameters, or all. Repeat it for each.")
     ] = None,
     seeds: Annotated[int, Option(help="How many shuffles of each table to play.")] = 10,
     seed: Annotated[int, Option(help="The first seed.")] = 0,
-    rounds: Annotated[int | None, Option(help="Stop after this many rounds.")] = None,
-    batch: Annotated[int, Option(help="Rewards arrive together after this many rounds.")] = 1,
-    min_exploration: Annotated[float, Option(help="A share of probability spread evenly.")] = 0.0,
+    rounds: Rounds = None,
+    batch: Batch = 1,
+    min_exploration: MinExploration = 0.0,
     workers: Annotated[int | None, Option(help="How many cores to use. By default, all.")] = None,
     cluster: Annotated[str | None, Option(help="Or the address of a Dask scheduler.")] = None,
     out: Annotated[

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from feint.cli.playing import Batch, Label, MinExploration, Rewards, Rounds
 from feint.cli.terminal import AsJson, Seed, note, print_json, progress_bar
 
 if TYPE_CHECKING:
@@ -17,18 +18,16 @@ def run(
     table: Annotated[
         str | None, Argument(help="A file, or a built-in table's name. By default, digits.")
     ] = None,
-    label: Annotated[str | None, Option(help="The column with the one action that pays.")] = None,
-    rewards: Annotated[
-        list[str] | None, Option(help="Or a column with one action's rewards. Repeat it for each.")
-    ] = None,
+    label: Label = None,
+    rewards: Rewards = None,
     explorer: Annotated[
         str | None, Option(help="A name with any parameters, such as linucb:alpha=0.5.")
     ] = None,
     seed: Seed = 0,
     shuffle: Annotated[bool, Option(help="Play the rows in random order.")] = True,
-    batch: Annotated[int, Option(help="Rewards arrive together after this many rounds.")] = 1,
-    rounds: Annotated[int | None, Option(help="Stop after this many rounds.")] = None,
-    min_exploration: Annotated[float, Option(help="A share of probability spread evenly.")] = 0.0,
+    batch: Batch = 1,
+    rounds: Rounds = None,
+    min_exploration: MinExploration = 0.0,
     plot: Annotated[Path | None, Option(help="Draw the curve to a PNG, SVG or PDF file.")] = None,
     save: Annotated[Path | None, Option(help="Save the trained bandit to this file.")] = None,
     as_json: AsJson = False,
