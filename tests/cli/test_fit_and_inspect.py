@@ -55,7 +55,7 @@ def test_an_untrained_bandit(run):
     [
         ("fit log.csv --out m.feint", "no column 'reward'"),
         ("fit none.csv --out m.feint", "no file none.csv"),
-        ("fit log.csv --out log.csv", "would replace the log"),
+        ("fit log.csv --out log.csv", "would replace log.csv"),
         ("fit log.csv --out no/m.feint", "a folder that exists"),
         (f"{FIT} --actions coat,hat", "log.csv line 3: the action 'cap' was not offered"),
         (f"{FIT} --model x --explorer greedy", "not both"),

@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from service.harness import BASE, KEYED, rank_request
+from typer.testing import CliRunner
 
+from feint.cli.main import app
 from feint.service.export import log_lines
 
 
@@ -116,3 +118,9 @@ def test_feature_objects_are_merged_and_underscores_hide(server):
     [row] = map(json.loads, log_lines(server.store))
     assert row["context"] == {"user": {"age": 3, "vip": True}, "tag": ["a", "b"]}
     assert row["action_features"] == [{"vector": [1, 2]}, {}, {}]
+
+
+def test_fit_reads_the_store_of_a_running_service(server, tmp_path):
+    train(server, "b", events=5)
+    command = ["fit", server.store, "--out", str(tmp_path / "model"), "--explorer", "greedy"]
+    assert "Learned 5 rows" in CliRunner().invoke(app, command, catch_exceptions=False).stdout

@@ -98,7 +98,7 @@ class Learner:
             f"explorer={type(self.explorer).__name__}, rounds={self.rounds})"
         )
 
-    def _offered(self, actions: Actions | None) -> Offer:
+    def _offered(self, actions: Actions | Offer | None) -> Offer:
         if isinstance(actions, Offer):
             return actions
         if actions is not None:
@@ -127,7 +127,11 @@ class Learner:
         return decision
 
     def decide(
-        self, context: Context = None, actions: Actions | None = None, *, explore: bool = True
+        self,
+        context: Context = None,
+        actions: Actions | Offer | None = None,
+        *,
+        explore: bool = True,
     ) -> Decision:
         """Draw an action. With `explore=False`, take the one with the highest expected reward."""
         offer = (actions is None and self._offer) or self._offered(actions)

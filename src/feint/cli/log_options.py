@@ -3,8 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
+Source = Annotated[
+    str, Argument(help="Past decisions: a table, JSON Lines, VW text, DSJSON or a service's store.")
+]
 Action = Annotated[str, Option(help="The column with the chosen action.")]
 Reward = Annotated[str, Option(help="The column with its reward.")]
 Probability = Annotated[str, Option(help='The column with its probability; "" to use none.')]
@@ -41,9 +44,16 @@ def check_output(out: Path, *inputs: str | Path) -> None:
     """Refuse, before any work is done, a path that cannot be written or that is being read."""
     if out.is_dir() or not out.parent.is_dir():
         raise ValueError(f"Cannot write {out}. Name a file in a folder that exists.")
-    for source in inputs:
+    for source in (*inputs, *(Path(store, "ledger.sqlite") for store in inputs)):
         if same_file(out, Path(source)):
             raise ValueError(f"Writing {out} would replace {source}. Choose another name.")
+
+
+def file_or_store(given: str) -> Any:
+    """The log as `read_log` takes it. A store's URL or folder gives its events."""
+    from feint.service.export import is_store, read_store
+
+    return read_store(given) if is_store(given) else given
 
 
 def offered(given: str | None) -> Any:

@@ -50,7 +50,9 @@ def read_log(
     renamed = (action, reward, context, slot) != ("action", "reward", None, None)
     if isinstance(source, Log):
         if renamed or probability != "probability" or (actions, default_reward) != (None, None):
-            raise ValueError(f"{source} is read already. Give these options with its source.")
+            raise ValueError(
+                f"{source.name} is read already, and has no columns to name. Name none."
+            )
         return source
     wanted = [name for name in (action, reward, probability, slot) if name]
     if len(set(wanted)) < len(wanted):

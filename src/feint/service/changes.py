@@ -36,9 +36,7 @@ def delete_log(ledger: Ledger) -> None:
     def forget(replay: Replay) -> None:
         replay.progress.eras, replay.progress.tally = [], Tally()
 
-    through = _start_again(ledger, forget, learn=True)
-    while ledger.delete_some(through):
-        pass
+    ledger.delete(_start_again(ledger, forget, learn=True))
 
 
 def apply_retention(ledger: Ledger) -> None:
@@ -59,9 +57,7 @@ def apply_retention(ledger: Ledger) -> None:
             if not replay.holds(present):
                 return
             ledger.keep("origin", snapshot)
-        through = cutoff - max(era.rules.wait for era in replay.progress.eras)
-        while ledger.delete_some(through):
-            pass
+        ledger.delete(cutoff - max(era.rules.wait for era in replay.progress.eras))
 
 
 def _start_again(ledger: Ledger, change: Callable[[Replay], None], *, learn: bool) -> int:

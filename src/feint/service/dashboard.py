@@ -73,9 +73,9 @@ def _draw(periods: dict[int, Period], length: int, default_reward: float, traffi
     traffic.stairs([period.decisions for period in counts], edges, fill=True, color="#c7ddee")
     traffic.set_ylabel("decisions (bars)")
     traffic.grid(visible=False)
-    locator = AutoDateLocator(minticks=3)
+    locator = AutoDateLocator(minticks=3)  # type: ignore[no-untyped-call]
     traffic.xaxis.set_major_locator(locator)
-    traffic.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    traffic.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     reward = traffic.twinx()
     middles: Any = [moment(number * length + length // 2) for number in numbers]
     means: Any = [period.mean_reward(default_reward) for period in counts]

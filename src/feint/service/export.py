@@ -6,7 +6,7 @@ from pathlib import Path
 
 from feint import formats
 from feint.bandit import Learner
-from feint.service.database import Sqlite
+from feint.service.database import Sqlite, is_url
 from feint.service.events import Event
 from feint.service.history import final_events
 from feint.service.ledger import Ledger
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def is_store(source: str) -> bool:
-    return source.startswith(("postgresql://", "postgres://")) or Sqlite(source).file.is_file()
+    return (is_url(source) and source.startswith("postgres")) or Sqlite(source).file.is_file()
 
 
 def read_store(store: str | Path) -> formats.Log:

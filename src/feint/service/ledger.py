@@ -7,6 +7,7 @@ time can see every entry up to it, and none will ever be added before it.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from time import monotonic, sleep
 from typing import Literal, NamedTuple, Self
 
 import msgspec
@@ -216,16 +217,14 @@ class Ledger:
             "UPDATE feint_head SET settings = ?, generation = ?", _text(settings), generation
         )
 
-    def delete_some(self, through: int) -> bool:
-        """Delete a few of the entries up to a time, and tell whether there were any."""
-        return any(
-            self.database.change(
-                f"""DELETE FROM {table} WHERE time IN (
-                SELECT time FROM {table} WHERE time <= ? ORDER BY time LIMIT {ROWS_PER_DELETE})""",
-                through,
-            )
-            for table in ("feint_decisions", "feint_signals")
-        )
+    def delete(self, through: int) -> None:
+        """Delete the entries up to a time, a few at once, leaving room for other writers."""
+        for table in ("feint_decisions", "feint_signals"):
+            some = f"SELECT time FROM {table} WHERE time <= ? ORDER BY time LIMIT {ROWS_PER_DELETE}"
+            started = monotonic()
+            while self.database.change(f"DELETE FROM {table} WHERE time IN ({some})", through):
+                sleep(monotonic() - started)
+                started = monotonic()
 
     def _advance(self, entries: int) -> int:
         database = self.database

@@ -61,6 +61,7 @@ class Metrics(Collector):
             ("lag_seconds", "How far the learner is behind the ledger", status.lag_seconds),
             ("reward_sum", "The sum of final rewards", tally.total.reward),
         ]
-        for family, figures in [(CounterMetricFamily, counters), (GaugeMetricFamily, gauges)]:
-            for name, meaning, value in figures:
-                yield family(f"feint_{name}", meaning, value)
+        for name, meaning, count in counters:
+            yield CounterMetricFamily(f"feint_{name}", meaning, count)
+        for name, meaning, value in gauges:
+            yield GaugeMetricFamily(f"feint_{name}", meaning, value)

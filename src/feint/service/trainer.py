@@ -72,18 +72,22 @@ class Trainer:
         self._retention_due = threading.Event()
         self._stepped = threading.Condition()
         self._syncs_asked = self._syncs_done = 0
-        self._learning = self._thread(self._learn)
+        self._threads = [
+            threading.Thread(target=self._repeat, args=[work], daemon=True)
+            for work in (self._learn, self._tidy, self._retain)
+        ]
 
     def start(self) -> None:
-        self._learning.start()
-        self._thread(self._tidy).start()
-        self._thread(self._retain).start()
+        for thread in self._threads:
+            thread.start()
 
     def stop(self) -> None:
         """Store the model, so that the next start has nothing to read again."""
         self._stopping.set()
-        self._learning.join(PATIENCE_SECONDS)
-        if not self._learning.is_alive():
+        self._retention_due.set()
+        for thread in self._threads:
+            thread.join(PATIENCE_SECONDS)
+        if not self._threads[0].is_alive():
             with self._ledger, suppress(Unavailable):
                 self._checkpoint()
 
@@ -95,9 +99,6 @@ class Trainer:
             if not self._stepped.wait_for(lambda: self._syncs_done >= ticket, SYNC_SECONDS):
                 raise Unavailable("the learner is not following the store.")
         self.bulletin.wait_for_workers()
-
-    def _thread(self, work: Callable[[Ledger], float]) -> threading.Thread:
-        return threading.Thread(target=self._repeat, args=[work], name=work.__name__, daemon=True)
 
     def _repeat(self, work: Callable[[Ledger], float]) -> None:
         """Do some work again and again, resting as long as it says. Report a failure once."""

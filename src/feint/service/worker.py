@@ -52,10 +52,9 @@ class Worker:
         self._timings: deque[Timing] = deque(maxlen=MOST_UNREPORTED_TIMINGS)
         self._edition, self._load_seconds, self._quiet_until = 0, 0.0, 0.0
         self._take_news()
-        rehearse(self._bandit, learn=False)
         threading.Thread(target=self._follow_news, daemon=True).start()
 
-    async def __rsgi__(self, scope: Any, proto: Any) -> None:
+    async def __call__(self, scope: Any, proto: Any) -> None:
         started, name, method, headers = time.perf_counter(), "unknown", scope.method, scope.headers
         try:
             if scope.path != "/health" and not holds_key(self._key, method, headers):
@@ -111,15 +110,18 @@ class Worker:
     def _take_news(self) -> None:
         timings = [self._timings.popleft() for _ in range(len(self._timings))]
         news = self._office.news(os.getpid(), self._edition, self._load_seconds, timings)
-        started = time.thread_time()
-        # Even a seeded model gets a new stream, or each copy would repeat the last one's draws.
-        bandit = news.model and Learner.from_bytes(news.model, seed=secrets.randbits(63))
-        if bandit:
-            self._load_seconds = time.thread_time() - started
-        bandit = bandit or self._bandit
+        bandit = self._bandit if news.model is None else self._load(news.model)
         bandit.min_exploration = news.settings.exploration_percentage
         self._bandit: Learner = bandit
         self._mode, self._edition = news.settings.learning_mode, news.edition
+
+    def _load(self, model: bytes) -> Learner:
+        started = time.thread_time()
+        # Even a seeded model gets a new stream, or each copy would repeat the last one's draws.
+        bandit = Learner.from_bytes(model, seed=secrets.randbits(63))
+        rehearse(bandit, learn=False)
+        self._load_seconds = time.thread_time() - started if self._edition else 0.0
+        return bandit
 
     def _follow_news(self) -> None:
         try:

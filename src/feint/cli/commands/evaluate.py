@@ -4,7 +4,7 @@ from itertools import compress
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from feint.cli import log_options
 from feint.cli.terminal import AsJson, Seed, note, print_json, print_table, progress_bar
@@ -13,7 +13,7 @@ _MOST_LINES = 25
 
 
 def run(
-    log: Annotated[str, Argument(help="Past decisions: a table, JSON Lines, VW text or DSJSON.")],
+    log: log_options.Source,
     model: Annotated[
         list[Path] | None, Option(help="A saved bandit to judge too. May be repeated.")
     ] = None,
@@ -52,7 +52,7 @@ def run(
     if explorer != "":
         bandits["a new bandit"] = Bandit(explorer=explorer or explorers.DEFAULT, seed=seed)
     source = read_log(
-        log,
+        log_options.file_or_store(log),
         action=action,
         reward=reward,
         probability=probability or None,

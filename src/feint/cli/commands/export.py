@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from feint.cli.log_options import check_output
 from feint.cli.terminal import note
 
 
@@ -21,6 +22,9 @@ def run(
     ] = None,
 ) -> None:
     """Write a service's log as JSON lines, or rebuild its model."""
+    for out in filter(None, (log, model)):
+        check_output(out, store)
+
     from feint.service.export import log_lines, rebuild
 
     if log:

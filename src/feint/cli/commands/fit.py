@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from feint.cli import log_options
 from feint.cli.terminal import AsJson, note, print_json, progress_bar
@@ -17,7 +17,7 @@ _MOST_NAMES = 10_000
 
 
 def run(
-    log: Annotated[Path, Argument(help="Past decisions: a table, JSON Lines, VW text or DSJSON.")],
+    log: log_options.Source,
     out: Annotated[Path, Option(help="Save the bandit to this file.")],
     model: Annotated[
         Path | None, Option(help="Continue this saved bandit. It may be the same file as --out.")
@@ -42,10 +42,7 @@ def run(
     """Learn from a log of past decisions, and save the bandit."""
     if model and explorer:
         raise ValueError("A saved bandit keeps its explorer. Give --model or --explorer, not both.")
-    if out.is_dir() or not out.parent.is_dir():
-        raise ValueError(f"Cannot write {out}. Name a file in a folder that exists.")
-    if _same_file(out, log):
-        raise ValueError(f"Writing {out} would replace the log. Choose another name.")
+    log_options.check_output(out, log)
 
     from feint import Bandit, explorers, load
     from feint.formats import Log, read_log
@@ -58,7 +55,7 @@ def run(
     if min_exploration is not None:
         bandit.min_exploration = min_exploration
     source = read_log(
-        log,
+        log_options.file_or_store(log),
         action=action,
         reward=reward,
         probability=probability or None,
@@ -80,7 +77,7 @@ def run(
     before = bandit.rounds
     with progress_bar("Learning") as progress:
         bandit.fit(Log(batches, source.name), progress=progress)
-    if out.is_file() and not _same_file(out, model):
+    if out.is_file() and not log_options.same_file(out, model):
         # Forgetting --model must not cost a trained bandit.
         kept = shutil.copy2(out, out.with_name(f"{out.name}.bak"))
         note(f"The earlier {out} is kept as {kept}. To continue a bandit, give it as --model.")
@@ -96,7 +93,3 @@ def run(
         f"Learned {rows:,} rows. {out} now holds {bandit.rounds:,} rounds and "
         f"{len(bandit.actions):,} actions."
     )
-
-
-def _same_file(one: Path, other: Path | None) -> bool:
-    return other is not None and one.exists() and other.exists() and one.samefile(other)
