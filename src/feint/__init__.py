@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from feint import conformance as conformance
     from feint import explorers as explorers
     from feint import models as models
+    from feint import policies as policies
     from feint.api import Bandit as Bandit
     from feint.api import load as load
     from feint.bandit import Decision as Decision
@@ -24,7 +25,7 @@ _HOMES = {
     "read_table": "formats",
     "evaluate": "offline",
 }
-_PACKAGES = ("conformance", "explorers", "models")
+_PACKAGES = ("conformance", "explorers", "models", "policies")
 
 __all__ = [*_HOMES, *_PACKAGES]
 
