@@ -8,7 +8,6 @@ from feint.models.policies.lookup import Lookup
 from feint.models.policies.regressor import Regressor
 from feint.models.policies.stumps import Stumps
 
-
 __all__ = [
     "Examples",
     "Functions",
