@@ -9,7 +9,7 @@ from feint.explorers._base import ModelExplorer, add_uniform
 from feint.models import Turn, policies
 from feint.models._checks import non_negative, share
 from feint.models.policies import Examples, Policy, PolicyClass
-from feint.models.policies._history import History
+from feint.models.policies._history import PolicyHistory
 
 
 class PolicyMixture(ModelExplorer):
@@ -20,7 +20,7 @@ class PolicyMixture(ModelExplorer):
     """
 
     policies: PolicyClass
-    history: History
+    history: PolicyHistory
     weights: Floats
     uniform_share: float
     growth: float
@@ -28,7 +28,7 @@ class PolicyMixture(ModelExplorer):
 
     def __init__(self, policy_class: PolicyClass | str, growth: float) -> None:
         super().__init__()
-        self.policies, self.history = policies.make(policy_class), History()
+        self.policies, self.history = policies.make(policy_class), PolicyHistory()
         self.growth, self.due = non_negative("growth", growth), 1
         self.adopt({}, 1.0)
 

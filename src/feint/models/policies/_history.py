@@ -49,7 +49,7 @@ class Sight(Part):
         )
 
 
-class History(Trainable):
+class PolicyHistory(Trainable):
     """Rounds that look alike and have the same offer share a record, which loses nothing.
 
     Past either budget, the older half of the records is dropped. The arrays are as in `Examples`.

@@ -22,12 +22,12 @@ class Regressor(PolicyClass):
     """
 
     def __init__(self, estimator: object = "ridge") -> None:
-        self.template = Estimator(_prepared(estimator))
+        self.template = SavedRegressor(_prepared(estimator))
         super().__init__()
 
     def argmax(self, examples: Examples, rewards: Floats) -> Policy:
         if "layout" not in examples.notes:
-            examples.notes["layout"] = Layout(examples)
+            examples.notes["layout"] = RegressorLayout(examples)
         layout = examples.notes["layout"]
         advantages, (pairs, places) = examples.advantages(rewards), layout.outputs(examples)
         if not advantages[pairs].any():
@@ -54,7 +54,7 @@ class Regressor(PolicyClass):
         return float((1 + min(features, MOST_FEATURES)) * min(actions, MOST_ACTIONS))
 
 
-class Layout(Part):
+class RegressorLayout(Part):
     """The inputs and outputs of the regressors that were fitted to one set of examples."""
 
     keys: Ints
@@ -92,22 +92,22 @@ class Layout(Part):
         return _places(self.actions, examples.actions)
 
 
-class Estimator(Part):
+class SavedRegressor(Part):
     """A scikit-learn regressor, which skops saves without pickle."""
 
     def __init__(self, regressor: Any) -> None:
         self.regressor = regressor
 
-    def fit(self, inputs: Floats2, targets: Floats2) -> "Estimator":
+    def fit(self, inputs: Floats2, targets: Floats2) -> "SavedRegressor":
         from sklearn.base import clone
 
-        return Estimator(clone(self.regressor).fit(inputs, targets))
+        return SavedRegressor(clone(self.regressor).fit(inputs, targets))
 
     def predict(self, inputs: Floats2) -> Floats2:
         return self.regressor.predict(inputs)  # type: ignore[no-any-return]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Estimator, (self.regressor,)
+        return SavedRegressor, (self.regressor,)
 
     def __getstate__(self) -> dict[str, Any]:
         import skops.io
