@@ -18,7 +18,11 @@ import tempfile
 import time
 import uuid
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+
+import numpy as np
+import psutil
 
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parent / "tests"))
@@ -26,6 +30,11 @@ sys.path.insert(0, str(HERE.parent / "tests"))
 from service.harness import BASE, KEY, Postgres, Server  # noqa: E402
 
 CONNECTIONS = 64
+OFFERS = [("the same 10 actions", 10), ("10 of 100 actions", 100), ("new features each time", None)]
+HEADER = (
+    "| offer | bare, a second | feint, a second | ratio | p50, p99 at half load, ms "
+    "| CPU µs a request: bare, worker, learner | backlog |"
+)
 BARE_ANSWER = b'{"ranking":[],"eventId":"0","rewardActionId":"a"}'
 
 
@@ -120,7 +129,7 @@ async def latencies(server, requests, rate, seconds):
 
 
 def fill(store, events, explorer):
-    """Store rewarded events, and read them as the service would, but learn only the last 20,000."""
+    """Store a month of rewarded events. All are counted, but only the last 20,000 learned."""
     from feint import Bandit
     from feint.service.events import Signal
     from feint.service.founding import open_store
@@ -132,8 +141,9 @@ def fill(store, events, explorer):
     templates = [decide(bandit, read_question(body.encode()), "Online") for body in bodies(10)]
     with Ledger(store) as ledger:
         open_store(ledger, explorer=explorer)
-        replay = Replay.resume(ledger, ledger.head())
+        replay, now = Replay.resume(ledger, ledger.head()), time.time()
         for stored in range(0, events, len(templates)):
+            ledger.database.now = str(int((now - 30 * 86_400 * (1 - stored / events)) * 1e6))
             for event in templates:
                 event.id = str(uuid.uuid4())
             rewards = [Signal(event.id, float(random.random() < 0.2)) for event in templates]
@@ -144,12 +154,10 @@ def fill(store, events, explorer):
 
 def usage(server):
     """The CPU seconds of the parent and of its workers, and their megabytes together."""
-    import psutil
-
     parent = psutil.Process(server.process.pid)
     family = [parent, *parent.children()]
     seconds = [sum(process.cpu_times()[:2]) for process in family]
-    return seconds[0], sum(seconds[1:]), sum(p.memory_info().rss for p in family) / 1e6
+    return np.array([seconds[0], sum(seconds[1:]), sum(p.memory_info().rss for p in family) / 1e6])
 
 
 def timed(action):
@@ -158,17 +166,39 @@ def timed(action):
     return time.perf_counter() - started
 
 
-def compare(server, baseline, file, seconds, prefix):
-    bare_rates, rates, cpu = [], [], 0.0
+def compare(server, baseline, load):
+    """Alternate twice. Give both rates, CPU seconds over the rate, and the last backlog."""
+    rates, used = np.zeros(2), np.zeros((2, 3))
     for _ in range(2):
-        server.reach(600, backlog_entries=0)  # the learner must not slow the bare handler
-        bare_rates.append(saturate(baseline, file, seconds, prefix))
-        cpu -= usage(server)[1]
-        rates.append(saturate(server, file, seconds, prefix))
-        cpu += usage(server)[1]
-        backlog = server.metrics()["backlog_entries"]
-    rate = statistics.mean(rates)
-    return statistics.mean(bare_rates), rate, cpu / (2 * seconds * rate), backlog
+        for number, one in enumerate([baseline, server]):
+            used[number] -= usage(one)
+            rates[number] += load(one)
+            backlog = server.metrics()["backlog_entries"]
+            server.reach(600, backlog_entries=0)  # the learner must not slow the bare handler
+            used[number] += usage(one)
+    return rates / 2, [used[0, 1] / rates[0], used[1, 1] / rates[1], used[1, 0] / rates[1]], backlog
+
+
+def dashboard(server):
+    return timed(lambda: server.call("GET", "/").body.index(b"<svg"))
+
+
+def restart_and_backlog(server):
+    server.kill()
+    restart = timed(server.start)
+    cpu, first, second = usage(server)[:2].sum(), dashboard(server), dashboard(server)
+    print(
+        f"\nWith {server.metrics()['decisions']:,.0f} events stored, a restart after kill -9 takes "
+        f"{restart:.1f} s ({cpu:.1f} s of CPU). The dashboard then opens in {first:.2f} s, and "
+        f"again in {second:.2f} s."
+    )
+    server.configure(defaultReward=-1)  # makes the whole log a backlog
+    for _ in range(3):
+        time.sleep(2)
+        print(
+            f"With a backlog of {server.metrics()['backlog_entries']:,.0f} entries: "
+            f"{usage(server)[2]:.0f} MB, and the dashboard opens in {dashboard(server):.2f} s."
+        )
 
 
 def main():
@@ -180,40 +210,34 @@ def main():
     parser.add_argument("--one-core", action="store_true", help="each server on core 0, wrk on 1")
     parser.add_argument("--seconds", type=int, default=3)
     options = parser.parse_args()
+    seconds = options.seconds
     pin, pin_wrk = (["taskset", "-c", core] if options.one_core else [] for core in "01")
-    offers = {"the same 10 actions": 10, "10 of 100 actions": 100, "new features each time": None}
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         postgres = options.postgres and stack.enter_context(Postgres())
-        store = postgres.new_database() if postgres else str(folder / "store")
+        store, file = (
+            postgres.new_database() if postgres else str(folder / "store"),
+            folder / "bodies",
+        )
         fill(store, options.stored, options.explorer)
         baseline = stack.enter_context(bare_server(pin))
         server = stack.enter_context(Server(store, prefix=pin))
-        print(
-            "| offer | bare, a second | feint, a second | ratio | worker CPU, µs a request", end=""
-        )
-        print(" | backlog | p50 at half load, ms | p99, ms | memory, MB |\n" + "| --- " * 9 + "|")
-        for name, catalogue in list(offers.items())[: 1 if options.stored else None]:
-            requests, file = bodies(catalogue), folder / "bodies"
+        load = partial(saturate, file=file, seconds=seconds, prefix=pin_wrk)
+        print(HEADER + "\n" + "| --- " * (HEADER.count("|") - 1) + "|")
+        for name, catalogue in OFFERS[: 1 if options.stored else None]:
+            requests = bodies(catalogue)
             file.write_text("\n".join(requests))
-            bare_rate, rate, cpu, backlog = compare(
-                server, baseline, file, options.seconds, pin_wrk
-            )
+            (bare_rate, rate), cpu, backlog = compare(server, baseline, load)
+            percentiles = asyncio.run(latencies(server, requests, rate / 2, 2 * seconds))
             server.reach(600, backlog_entries=0)
-            percentiles = asyncio.run(latencies(server, requests, rate / 2, 2 * options.seconds))
             print(
                 f"| {name} | {bare_rate:,.0f} | {rate:,.0f} | {rate / bare_rate:.2f} "
-                f"| {cpu * 1e6:.0f} | {backlog:,.0f} | {percentiles[49] * 1e3:.1f} "
-                f"| {percentiles[98] * 1e3:.1f} | {usage(server)[2]:.0f} |",
+                f"| {percentiles[49] * 1e3:.1f}, {percentiles[98] * 1e3:.1f} "
+                f"| {', '.join(f'{share / seconds * 1e6:.0f}' for share in cpu)} | {backlog:,.0f} |",
                 flush=True,
             )
-        server.kill()
-        restart = timed(server.start)
-        dashboard = timed(lambda: server.call("GET", "/").body.index(b"<svg"))
-        print(
-            f"\nWith {server.metrics()['decisions']:,.0f} events stored: a restart after kill -9 "
-            f"takes {restart:.1f} s, and the first dashboard after it {dashboard:.2f} s."
-        )
+        if options.stored:
+            restart_and_backlog(server)
 
 
 if __name__ == "__main__":

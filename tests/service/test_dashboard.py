@@ -55,7 +55,7 @@ def test_the_dashboard_in_a_browser(server, chromium, tmp_path):
     assert "svg" in page.tags
     assert not {"img", "script", "iframe"} & set(page.tags)
     assert all(address.startswith(("#", "data:")) for address in page.addresses)
-    assert "Decisions 201 Learned 200 Waiting for a reward 1 Late rewards 0" in page.text
+    assert "Decisions 201 Learned 200 Waiting 1 Late rewards 0" in page.text
     assert f"Mean reward {earned / 201:.4g}" in page.text
     # The baseline earns nothing, so the lift is all that was earned.
     lift = re.search(r"action: (\S+) reward .* interval (\S+) to (\S+), from 200 ", page.text)

@@ -1,7 +1,10 @@
 """Start the service: the trainer and the office in this process, and Granian's workers under it."""
 
 import socket
+import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -61,13 +64,22 @@ def serve(
         log_level=LogLevels.warning,
         log_dictconfig=_TO_STDERR,
     )
-    url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-    note(f"Serving on {url}. Its dashboard takes any user name, with the key as password.")
+    threading.Thread(target=_announce, args=[address, port, note], daemon=True).start()
     worker = partial(Worker, store, key, share(Office(store, trainer)))
     try:
         server.serve(target_loader=worker, wrap_loader=False)
     finally:
         trainer.stop()
+
+
+def _announce(address: str, port: int, note: Callable[[str], None]) -> None:
+    """Say where the service is, once it can be reached there."""
+    while True:
+        with suppress(OSError), socket.create_connection((address, port)):
+            break
+        time.sleep(0.05)
+    url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+    note(f"Serving on {url}. Its dashboard takes any user name, with the key as password.")
 
 
 def _free_address(host: str, port: int) -> tuple[str, int]:

@@ -1,6 +1,7 @@
 """A worker process. It answers rank, reward and activate, and passes the rest to the office."""
 
 import asyncio
+import gc
 import logging
 import multiprocessing
 import os
@@ -52,6 +53,7 @@ class Worker:
         self._timings: deque[Timing] = deque(maxlen=MOST_UNREPORTED_TIMINGS)
         self._edition, self._load_seconds, self._quiet_until = 0, 0.0, 0.0
         self._take_news()
+        gc.freeze()  # a collection that walked all of numba would stall every request
         threading.Thread(target=self._follow_news, daemon=True).start()
 
     async def __call__(self, scope: Any, proto: Any) -> None:
