@@ -82,11 +82,12 @@ def _read_folder(
     folder: Path, label: str | None, out: Path, trainable: Callable[["Table"], object]
 ) -> list["Table"]:
     from feint.formats import read_table
+    from feint.simulation.entrants import name_tables
 
     if not folder.is_dir():
         raise NotADirectoryError(f"--tables is {folder}, but must be a folder of labelled tables.")
     tables = []
-    for path in sorted(folder.glob("[!.]*")):
+    for path in name_tables(folder).values():
         try:
             trainable(table := read_table(path, label=label))
         except (ValueError, OSError) as fault:

@@ -61,6 +61,7 @@ class LabelledExamples(Part):
 
     @kernel
     def _score(self, model: Model, turn: Turn, scores: Floats2) -> None:
+        turn.matched = False  # What action features predicted was for another context.
         for example in range(len(scores)):
             first, last = self.starts[example], self.starts[example + 1]
             turn.features.encode(self.keys[first:last], self.values[first:last])

@@ -72,7 +72,8 @@ class Platt(Part):
         span = (wins + 1.0) / (wins + 2.0) - low
         precision = FAINT if self.labelled else FIRM
 
-        slope, intercept, best = self.slope, self.intercept, math.inf
+        # From a flat curve: one that starts too steep gives Newton's method nothing to go by.
+        slope, intercept, best = 0.0, 0.0, math.inf
         slope_step = intercept_step = 0.0
         for _ in range(_MOST_STEPS):
             loss = 0.5 * precision * ((slope - PRIOR_SLOPE) ** 2 + intercept**2)

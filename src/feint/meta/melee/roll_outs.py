@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from feint.bandit import Learner, Stream, read_offer
-from feint.compiled import Floats2, Ints
+from feint.compiled import Floats, Floats2, Ints
 from feint.explorers.greedy import Greedy
 from feint.features import read_block
 from feint.meta.melee.episode import Episode
@@ -32,7 +32,7 @@ def look_ahead(episode: Episode, horizon: int = 10, probes: float = 4.0) -> Floa
     contexts, offer = read_block(trial.table.contexts), read_offer(trial.table.actions)
     positions, validation = np.array(list(offer.positions.values())), Task(trial.validation)
 
-    def teach(learner: Learner, rows: Ints, actions: Ints, probabilities: Floats2) -> None:
+    def teach(learner: Learner, rows: Ints, actions: Ints, probabilities: Floats) -> None:
         log = Stream.log(
             contexts, [offer], positions[actions], probabilities, episode.payoffs[rows, actions]
         )
@@ -40,7 +40,8 @@ def look_ahead(episode: Episode, horizon: int = 10, probes: float = 4.0) -> Floa
         learner.run(log)
 
     def value_after(learner: Learner, t: int, action: int) -> float:
-        refitted, probability = copy.copy(learner), 1.0 - episode.mu * (count - 1) / count
+        refitted = copy.copy(learner)  # A learner shares nothing with its copies.
+        probability = 1.0 - episode.mu * (count - 1) / count
         teach(refitted, np.array([t]), np.array([action]), np.array([probability]))
         # In one batch, every action is chosen before anything more is learned.
         played = validation.stream(shuffle=False, batch=len(validation))

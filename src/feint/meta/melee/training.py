@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from feint import models
 from feint.bandit.driver import Progress
@@ -27,6 +26,7 @@ from feint.models._catalogue import unknown
 from feint.models._checks import share, whole
 from feint.simulation import Task
 from feint.simulation.executors import open_workers
+from feint.simulation.scores import Score
 
 _TRAINING, _SELECTION, _CHECK, _SPLIT = range(4)
 _HOLD_OUT_EVERY = 5
@@ -54,17 +54,11 @@ class Training:
         return [
             {
                 "policy": policy,
-                "reward": _interval(rewards),
-                "gain": _interval(self.rewards["trained"] - rewards),
+                "reward": Score.of(rewards)._asdict(),
+                "gain": Score.of(self.rewards["trained"] - rewards)._asdict(),
             }
             for policy, rewards in self.rewards.items()
         ]
-
-
-def _interval(samples: Floats) -> dict[str, float]:
-    mean = float(samples.mean())
-    reach = float(stats.t.ppf(0.975, len(samples) - 1) * stats.sem(samples))
-    return {"mean": mean, "low": mean - reach, "high": mean + reach}
 
 
 def train(
@@ -73,7 +67,7 @@ def train(
     seed: int = 0,
     iterations: int = 10,
     episodes: int = 200,
-    mu: float = 0.1,
+    mu: float = 0.02,
     model: models.Model | str = "sgd",
     roll_out: RollOut | str = "immediate",
     features: Collection[str] = regression.FEATURES,
