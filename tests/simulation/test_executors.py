@@ -10,6 +10,7 @@ import distributed
 import pytest
 
 import feint
+from feint.meta import melee
 from feint.simulation import executors
 from feint.simulation.executors import open_workers
 
@@ -60,17 +61,32 @@ def test_a_script_without_a_main_guard_runs_its_own_explorer(tmp_path):
     assert list(map(float, printed.stdout.split())) == [uniform, uniform]
 
 
-def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(cluster, expected):
+@pytest.fixture
+def kill_midway(cluster):
+    """A `progress` function that kills one of the cluster's workers."""
     victims = [cluster.workers[0].pid]
 
-    def kill_midway(done, total):
+    def progress(done, total):
         if 0 < done < total / 2 and victims:
             os.kill(victims.pop(), signal.SIGKILL)
 
-    result = feint.compare(**CONTEST, cluster=cluster.scheduler_address, progress=kill_midway)
+    yield progress
     assert not victims
     assert len(cluster.scheduler.workers) == 1
+
+
+def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(cluster, kill_midway, expected):
+    result = feint.compare(**CONTEST, cluster=cluster.scheduler_address, progress=kill_midway)
     assert result.runs().equals(expected)
+
+
+def test_a_cluster_trains_the_same_weights_though_a_worker_is_killed(cluster, kill_midway):
+    alone = melee.train(iterations=2, episodes=8, workers=1)
+    shared = melee.train(
+        iterations=2, episodes=8, cluster=cluster.scheduler_address, progress=kill_midway
+    )
+    assert (shared.weights == alone.weights).all()
+    assert (shared.selection, shared.check()) == (alone.selection, alone.check())
 
 
 def test_a_cluster_without_workers_is_refused():
