@@ -15,17 +15,16 @@ from feint.bandit.offer import Action, Offer, read_offer
 from feint.features import Row, context_of, read_context, refuse_infinite
 
 
-class Serials:
+class _Ids:
     """An id is a random prefix, drawn again in each process, and a count."""
 
-    prefix = os.urandom(10).hex() + "-"
-    next = itertools.count().__next__
+    def __init__(self) -> None:
+        self.prefix, self.count = os.urandom(10).hex() + "-", itertools.count()
 
 
+ids = _Ids()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        after_in_child=lambda: setattr(Serials, "prefix", os.urandom(10).hex() + "-")
-    )
+    os.register_at_fork(after_in_child=lambda: _Ids.__init__(ids))
 
 
 def in_slot(row: Row, slot: int | None) -> Row:

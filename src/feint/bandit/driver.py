@@ -3,9 +3,11 @@
 import weakref
 from collections.abc import Callable
 from functools import partial
+from itertools import repeat
+from time import time
 from typing import Any, NoReturn
 
-from feint.bandit.decision import Decision
+from feint.bandit.decision import Decision, ids
 from feint.bandit.engine import CHORES, DONE, DRAW, INFINITE, NOT_READY, Engine
 from feint.bandit.matching import Matching
 from feint.bandit.offer import Offer
@@ -17,10 +19,10 @@ Progress = Callable[[int, int | None], None]
 _ROUNDS_BETWEEN_REPORTS = 10_000
 
 
-def _bind(reference: Callable[[], Any], name: str, *arguments: Any) -> int:
-    bound = bind(getattr(reference().engine, name), *arguments)
+def _bind(reference: Callable[[], Any], name: str, row: Row, *arguments: Any) -> Any:
+    bound = bind(getattr(reference().engine, name), object(), *arguments)
     setattr(reference(), f"{name}_kernel", bound)
-    return bound(*arguments)  # type: ignore[no-any-return]
+    return bound(row, *arguments)
 
 
 class Driver:
@@ -30,24 +32,46 @@ class Driver:
         self.engine = engine
         self.plain = engine.compiled_type is None
         self.matching, self.matches = Matching(engine), engine.matcher is not None
-        self.chances = memoryview(engine.turn.probabilities)
         # Each is compiled on its first call, and then called directly.
-        self.decide_kernel: Callable[..., int] = partial(_bind, weakref.ref(self), "decide")
+        self.decide_kernel: Callable[..., Any] = partial(_bind, weakref.ref(self), "decide")
         self.learn_kernel: Callable[..., int] = partial(_bind, weakref.ref(self), "learn")
 
     def show(self, row: Row, offer: Offer) -> None:
         """Give a plain Python explorer the round in raw form."""
         self.engine.turn.context, self.engine.turn.actions = context_of(row), offer.actions
 
-    def decide(self, row: Row, offer: Offer, mode: int) -> int:
+    def decide(self, row: Row, offer: Offer, mode: int, slot: int | None = None) -> Decision:
+        """In the modes that draw nothing, only the decision's probabilities have a meaning."""
         if self.plain:
             self.show(row, offer)
         if self.matches:
             self.matching.predict(row, offer)
-        position = self.decide_kernel(row[0], row[1], offer.keys, mode)
+        position, chances = self.decide_kernel(row, offer.keys, mode)
         if position < 0:
             self.refuse(position, row)
-        return position
+        action, serial = offer.actions[position], next(ids.count)
+        return Decision(action, time(), slot, row, offer, position, chances, ids.prefix, serial)
+
+    def decide_many(self, rows: list[Row], offer: Offer, mode: int) -> list[Decision]:
+        """The same for each row, in loops that run no Python. A failure draws nothing."""
+        sampler = self.engine.sampler
+        draws = sampler.draws
+        if rows and not (self.plain or self.matches):
+            drawn = [self.decide_kernel(rows[0], offer.keys, mode)]  # The first call binds it.
+            drawn += map(self.decide_kernel, rows[1:], repeat(offer.keys), repeat(mode))
+            positions, chances = zip(*drawn, strict=True)
+            if min(positions) >= 0:
+                actions = map(offer.actions.__getitem__, positions)
+                fields = actions, repeat(time()), repeat(None), rows, repeat(offer), positions
+                return list(map(Decision, *fields, chances, repeat(ids.prefix), ids.count))
+        decisions = []
+        try:
+            for row in rows:
+                decisions.append(self.decide(row, offer, mode))
+        except ValueError as error:
+            sampler.draws = draws
+            raise ValueError(f"Row {len(decisions)}: {error}") from None
+        return decisions
 
     def refuse(self, status: int, row: Row) -> NoReturn:
         if status == INFINITE:
@@ -64,17 +88,36 @@ class Driver:
             self.show(row, offer)
         if offer.features or self.matches:
             self.matches, latest = True, self.matching.before_learning(row, offer, latest)
-        while status := self.learn_kernel(
-            row[0], row[1], offer.keys, decision.position, decision.chances, reward, latest
-        ):
-            if status == CHORES:
-                self.engine.do_chores(lambda: context_of(row), offer)
-                break
+        status = self.learn_kernel(
+            row, offer.keys, decision.position, decision.chances, reward, latest
+        )
+        if status:
+            self.finish(status, decision, reward)
+        if self.matches:
+            self.matching.learn(row)
+
+    def learn_many(self, decisions: list[Decision], rewards: list[float]) -> None:
+        for decision, reward in zip(decisions, rewards, strict=True):
+            offer = decision.offer
+            if offer.features or self.plain or self.matches:
+                self.learn(decision, reward, False)
+            elif status := self.learn_kernel(
+                decision.row, offer.keys, decision.position, decision.chances, reward, False
+            ):
+                self.finish(status, decision, reward)
+
+    def finish(self, status: int, decision: Decision, reward: float) -> None:
+        """Do what the learning kernel handed back."""
+        row, offer = decision.row, decision.offer
+        while status == NOT_READY:
             self.engine.prepare()
             if self.matches:
                 self.matching.predict(row, offer)
-        if self.matches:
-            self.matching.learn(row)
+            status = self.learn_kernel(
+                row, offer.keys, decision.position, decision.chances, reward, False
+            )
+        if status == CHORES:
+            self.engine.do_chores(lambda: context_of(row), offer)
 
     def run(self, stream: Stream, progress: Progress | None = None) -> None:
         """Play a task, or learn a log, to its end."""
@@ -107,15 +150,16 @@ class Driver:
             row = keys.tobytes(), contexts.values[first:last].tobytes(), contexts.context(at)
             return row, stream.offers[stream.offer_of[at]]
 
+        payoff = bind(stream.payoff, 0, 0)
         while stream.learned < len(stream):
             first = stream.learned
             rounds = [
                 round_at(t) for t in range(first, min(len(stream), first + (stream.batch or 1)))
             ]
             for t, (row, offer) in enumerate(rounds if stream.batch else (), first):
-                position = stream.positions[t] = self.decide(row, offer, DRAW)
-                stream.probabilities[t] = self.chances[position]
-                stream.rewards[t] = stream.payoff(int(stream.order[t]), position)
+                drawn = self.decide(row, offer, DRAW)
+                stream.positions[t], stream.probabilities[t] = drawn.position, drawn.probability
+                stream.rewards[t] = payoff(int(stream.order[t]), drawn.position)
                 stream.decided += 1
             for t, (row, offer) in enumerate(rounds, first):
                 position = int(stream.positions[t])

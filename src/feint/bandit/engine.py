@@ -10,9 +10,10 @@ from feint.bandit.offer import Action, Offer
 from feint.bandit.provenance import Provenance
 from feint.bandit.stream import Stream
 from feint.compiled import Floats, Ints, Part, Scratch, kernel
-from feint.compiled.bits import RandomStream, as_floats, as_ints
+from feint.compiled.bits import RandomStream
+from feint.compiled.objects import as_bytes, as_floats, as_ints, item_of
 from feint.explorers import Explorer, add_uniform, favour_best
-from feint.features import Context
+from feint.features import Context, Row
 from feint.models import Turn
 from feint.models.matching import Matcher
 
@@ -38,24 +39,19 @@ class Engine(Part):
         explorer.resize(self.turn.features.vocabulary.capacity, self.turn.known_actions.capacity)
 
     @kernel
-    def decide(self, keys: bytes, values: bytes, offer: bytes, mode: int) -> int:
-        return self._decide(as_ints(keys), as_floats(values), as_ints(offer), mode)
+    def decide(self, row: Row, offer: bytes, mode: int) -> tuple[int, bytes]:
+        """What `_decide` returns, and the probabilities."""
+        keys, values = as_ints(item_of(row, 0)), as_floats(item_of(row, 1))
+        position = self._decide(keys, values, as_ints(offer), mode)
+        return position, as_bytes(self.turn.probabilities, self.turn.offered)
 
     @kernel
     def learn(
-        self,
-        keys: bytes,
-        values: bytes,
-        offer: bytes,
-        position: int,
-        chances: bytes,
-        reward: float,
-        latest: bool,
+        self, row: Row, offer: bytes, position: int, chances: bytes, reward: float, latest: bool
     ) -> int:
+        keys, values = as_ints(item_of(row, 0)), as_floats(item_of(row, 1))
         chance = as_floats(chances)[position]
-        return self._learn(
-            as_ints(keys), as_floats(values), as_ints(offer), position, chance, reward, latest
-        )
+        return self._learn(keys, values, as_ints(offer), position, chance, reward, latest)
 
     @kernel
     def _read(self, keys: Ints, values: Floats, offer: Ints) -> bool:

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Iterable
 from copy import deepcopy
 from decimal import Decimal
-from math import inf, isfinite
+from math import isfinite
 from numbers import Real
 from pathlib import Path
 from time import time
@@ -17,14 +17,15 @@ import numpy as np
 
 from feint import explorers
 from feint.bandit import storage
-from feint.bandit.decision import Decision, Serials, in_slot
+from feint.bandit.decision import Decision, ids, in_slot
 from feint.bandit.driver import Driver, Progress
 from feint.bandit.engine import DRAW, DRAW_BEST, ESTIMATE, LOOK, Engine
 from feint.bandit.offer import Action, Actions, Offer, read_offer
 from feint.bandit.provenance import Provenance
 from feint.bandit.stream import Stream
 from feint.compiled.bits import RandomStream
-from feint.features import Context, Row, read_context
+from feint.features import Context, read_context, read_rows
+from feint.features.reader import read_unusual, walk
 from feint.models._checks import share, whole
 
 _LIVE: "weakref.WeakSet[Learner]" = weakref.WeakSet()
@@ -53,6 +54,7 @@ class Learner:
     def _start(self, engine: Engine, actions: Actions | None, seeded: bool) -> None:
         self._offer = None if actions is None else read_offer(actions)
         self._seeded, self._driver = seeded, Driver(engine)
+        self._walk = walk()
         self._after_copy()
         _LIVE.add(self)
 
@@ -107,25 +109,6 @@ class Learner:
             raise ValueError("There are no actions. Give them to Bandit(actions), or to this call.")
         return self._offer or read_offer(self.actions)
 
-    def _draw(self, row: Row, offer: Offer, mode: int, slot: int | None) -> Decision:
-        with self._lock:
-            driver = self._driver
-            position = driver.decide(row, offer, mode)
-            actions = offer.actions
-            chances = driver.chances[: len(actions)].tobytes()
-            decision = self._latest = Decision(
-                actions[position],
-                time(),
-                slot,
-                row,
-                offer,
-                position,
-                chances,
-                Serials.prefix,
-                Serials.next(),
-            )
-        return decision
-
     def decide(
         self,
         context: Context = None,
@@ -134,32 +117,64 @@ class Learner:
         explore: bool = True,
     ) -> Decision:
         """Draw an action. With `explore=False`, take the one with the highest expected reward."""
-        offer = (actions is None and self._offer) or self._offered(actions)
-        return self._draw(read_context(context), offer, DRAW if explore else DRAW_BEST, None)
+        offer = self._offer
+        if actions is not None or offer is None:
+            offer = self._offered(actions)
+        # This and `learn` spell out the usual case of the calls they fall back on, and take the
+        # lock by hand, because each frame or `with` costs a tenth of a small round.
+        row = self._walk(context, False)
+        if row[2] is None:
+            row = read_unusual(context)
+        lock, mode = self._lock, DRAW if explore else DRAW_BEST
+        try:
+            lock.acquire()
+            driver = self._driver
+            if driver.plain or driver.matches:
+                self._latest = decision = driver.decide(row, offer, mode)
+                return decision
+            at, chances = driver.decide_kernel(row, offer.keys, mode)
+            if at < 0:
+                driver.refuse(at, row)
+            self._latest = decision = Decision(
+                offer.actions[at],
+                time(),
+                None,
+                row,
+                offer,
+                at,
+                chances,
+                ids.prefix,
+                next(ids.count),
+            )
+            return decision
+        finally:
+            lock.release()
 
     def learn(self, decision: Decision, reward: float) -> None:
         """Learn a decision's reward, at any later time. Higher is better."""
-        if type(decision) is not Decision or type(reward) is not float or not -inf < reward < inf:
+        if type(decision) is not Decision or type(reward) is not float or not isfinite(reward):
             reward = _checked(decision, reward)
-        with self._lock:
-            self._driver.learn(decision, reward, decision is self._latest)
+        lock, offer = self._lock, decision.offer
+        try:
+            lock.acquire()
+            driver, latest = self._driver, decision is self._latest
+            if driver.plain or driver.matches or offer.features:
+                driver.learn(decision, reward, latest)
+            elif status := driver.learn_kernel(
+                decision.row, offer.keys, decision.position, decision.chances, reward, latest
+            ):
+                driver.finish(status, decision, reward)
+        finally:
+            lock.release()
 
     def decide_many(
         self, contexts: Any, actions: Actions | None = None, *, explore: bool = True
     ) -> list[Decision]:
         """`decide` on each row of a 2-D array, a data frame or a list of contexts."""
-        offer, mode, decisions = self._offered(actions), DRAW if explore else DRAW_BEST, []
-        rows, read, draw = _rows_of(contexts), read_context, self._draw
+        offer, rows = self._offered(actions), read_rows(contexts)
         with self._lock:
-            sampler = self._driver.engine.sampler
-            draws = sampler.draws
-            try:
-                for context in rows:
-                    decisions.append(draw(read(context), offer, mode, None))
-            except (TypeError, ValueError) as error:
-                sampler.draws = draws
-                raise type(error)(f"Row {len(decisions)}: {error}") from None
-        return decisions
+            self._latest = None
+            return self._driver.decide_many(rows, offer, DRAW if explore else DRAW_BEST)
 
     def learn_many(self, decisions: Iterable[Decision], rewards: Iterable[float]) -> None:
         """`learn` on each pair. If one is refused, none is learned."""
@@ -169,11 +184,11 @@ class Learner:
             raise ValueError(
                 f"There are {len(decisions)} decisions but {len(rewards)} rewards. Give one each."
             )
-        checked = list(map(_checked, decisions, rewards))
+        floats = {*map(type, rewards)} == {float} and isfinite(sum(rewards))
+        if not floats or {*map(type, decisions)} != {Decision}:
+            rewards = list(map(_checked, decisions, rewards))
         with self._lock:
-            learn = self._driver.learn
-            for decision, reward in zip(decisions, checked, strict=True):
-                learn(decision, reward, decision is self._latest)
+            self._driver.learn_many(decisions, rewards)
 
     def rank(self, context: Context, k: int, actions: Actions | None = None) -> list[Decision]:
         """Fill `k` slots without repeats. Each probability is given the slots before it."""
@@ -184,7 +199,8 @@ class Learner:
         with self._lock:
             for slot in range(k):
                 offer = offer.without(decisions[-1].action) if slot else offer
-                decisions.append(self._draw(in_slot(row, slot), offer, DRAW, slot))
+                self._latest = self._driver.decide(in_slot(row, slot), offer, DRAW, slot)
+                decisions.append(self._latest)
         return decisions
 
     def probabilities(
@@ -193,8 +209,7 @@ class Learner:
         """The distribution that `decide` would draw from."""
         row, offer = read_context(context), self._offered(actions)
         with self._lock:
-            self._driver.decide(row, offer, LOOK)
-            return offer.by_action(self._driver.chances[: len(offer.actions)].tolist())  # type: ignore[arg-type]
+            return self._driver.decide(row, offer, LOOK).probabilities
 
     def expected_rewards(
         self, context: Context = None, actions: Actions | None = None
@@ -257,7 +272,9 @@ def _checked(decision: Decision, reward: Any) -> float:
         raise TypeError(
             f"learn got {reprlib.repr(decision)}, but needs the Decision that decide returned."
         )
-    if type(reward) not in (float, int) and not isinstance(reward, Real | Decimal | np.bool_):
+    if type(reward) not in (float, int, bool, np.float64) and not isinstance(
+        reward, Real | Decimal | np.bool_
+    ):
         raise TypeError(f"The reward is {reprlib.repr(reward)}, but must be a number.")
     try:
         if isfinite(reward):
@@ -268,28 +285,6 @@ def _checked(decision: Decision, reward: Any) -> float:
         f"The reward is {reprlib.repr(reward)}, but must be a finite float. If nothing happened, "
         "learn 0; if the outcome is unknown, do not learn this decision."
     )
-
-
-def _rows_of(contexts: Any) -> Iterable[Context]:
-    if isinstance(contexts, list | tuple):
-        return contexts
-    if isinstance(contexts, np.ndarray) and contexts.ndim == 2:
-        return contexts.astype(float, copy=False) if contexts.dtype.kind in "fiub" else contexts  # type: ignore[return-value]
-    import narwhals
-
-    if not narwhals.dependencies.is_into_dataframe(contexts):
-        raise TypeError(
-            f"contexts is {reprlib.repr(contexts)}, but must be a 2-D array, a data frame or a "
-            "list of contexts. For one context, use decide."
-        )
-    frame = narwhals.from_native(contexts, eager_only=True)
-    missing = [frame[name].is_null().to_list() for name in frame.columns]
-    columns = [frame[name].to_list() for name in frame.columns]
-    for column, nulls in zip(columns, missing, strict=True):
-        if any(nulls):
-            column[:] = [None if null else value for value, null in zip(column, nulls, strict=True)]
-    rows = zip(*columns, strict=True) if columns else [()] * len(frame)
-    return (dict(zip(frame.columns, row, strict=True)) for row in rows)
 
 
 def _after_fork() -> None:

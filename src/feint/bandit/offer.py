@@ -16,7 +16,7 @@ from feint.models import MAX_ACTIONS
 Action: TypeAlias = str | int
 Actions: TypeAlias = Iterable[Action] | Mapping[Any, Context]
 
-_NO_FEATURES = read_context(None)
+_NO_FEATURES: Row = (b"", b"", {})
 
 
 class Offer(NamedTuple):

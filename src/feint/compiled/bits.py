@@ -8,8 +8,6 @@ from numba.core import cgutils, types
 
 from feint.compiled.fields import Floats
 from feint.compiled.kernels import kernel, primitive
-from feint.compiled.objects import as_floats as as_floats
-from feint.compiled.objects import as_ints as as_ints
 from feint.compiled.part import Part
 
 _MIXERS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))

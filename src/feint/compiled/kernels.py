@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, wraps
+from types import MethodType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -91,7 +92,7 @@ def bind(method: Any, *examples: Any) -> Callable[..., Any]:
     if not JIT or part.compiled_type is None:
         return partial(function, part)
     arguments = (part.compiled_type, *map(_type_of, examples))
-    return partial(entry_point(function, arguments, release_gil=False), part.__index__())
+    return MethodType(entry_point(function, arguments, release_gil=False), part.__index__())
 
 
 def primitive(

@@ -163,6 +163,14 @@ def as_ints(data: bytes) -> Ints:
     return np.frombuffer(data, np.int64)
 
 
+@primitive(
+    lambda items, index: OBJECT(OBJECT, types.int64),
+    lambda context, builder, signature, values: _call(builder, "PyTuple_GetItem", _WORD, values),
+)
+def item_of(items: tuple[Any, ...], index: int) -> Any:
+    return items[index]
+
+
 def _emit_bytes(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     span = [_emit_start(context, builder, signature, values), builder.shl(values[1], _WORD(3))]
     return _call(builder, "PyBytes_FromStringAndSize", _WORD, span)

@@ -5,6 +5,7 @@ from feint.features.encoder import Encoder
 from feint.features.keys import MAX_DEPTH, MAX_FEATURES
 from feint.features.names import entries, refuse_infinite
 from feint.features.reader import Context, Row, context_of, read_context
+from feint.features.rows import read_rows
 from feint.features.vocabulary import Vocabulary
 
 __all__ = [
@@ -19,5 +20,6 @@ __all__ = [
     "entries",
     "read_block",
     "read_context",
+    "read_rows",
     "refuse_infinite",
 ]

@@ -8,6 +8,7 @@ import numpy as np
 from feint.compiled import Floats, Ints, Part, kernel
 from feint.features.names import refuse_infinite
 from feint.features.reader import Context, category_code, read_context, vector_keys
+from feint.features.rows import read_rows
 
 
 class Block(Part):
@@ -55,14 +56,8 @@ def _dense(keys: bytes, values: Any, context: Callable[[int], Context]) -> Block
 
 
 def _ragged(contexts: Sequence[Context], place: Callable[[int], str]) -> Block:
-    keys, values = [], []
-    try:
-        for context in contexts:
-            row = read_context(context)
-            keys.append(row[0])
-            values.append(row[1])
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"{place(len(keys))}{error}") from None
+    rows = read_rows(list(contexts), place)
+    keys, values = [row[0] for row in rows], [row[1] for row in rows]
     return Block(
         np.frombuffer(bytearray().join(keys), np.int64),
         np.frombuffer(bytearray().join(values)),

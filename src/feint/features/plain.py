@@ -2,7 +2,6 @@
 
 import math
 import reprlib
-import sys
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -70,7 +69,12 @@ class _Copier:
     room = MAX_FEATURES
 
     def value(self, value: Any, path: Path) -> Any:
-        if type(value) in _READY:
+        kind = type(value)
+        if (
+            kind in _READY
+            or (kind is int and abs(value) < 1e300)
+            or (kind is str and value.isascii())
+        ):
             return value
         if isinstance(value, np.ndarray):
             return self.container(value, path) if value.ndim else self.value(value.tolist(), path)
@@ -80,8 +84,6 @@ class _Copier:
             return _text(value if isinstance(value, str) else str(value))
         if isinstance(value, _TIMES):
             return _seconds(value)
-        if type(value) is int and abs(value) < sys.float_info.max:
-            return value
         if isinstance(value, Real | Decimal | np.bool_):
             try:
                 return float(value)

@@ -40,6 +40,7 @@ def read_unusual(context: Any) -> Row:
     if row[2] is None:  # The walker is busy.
         spare = Walker()
         row = bind(spare.read, object(), False)(copy, True)
+        spare.let_go()
     return row
 
 

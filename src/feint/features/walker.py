@@ -10,6 +10,7 @@ import numpy as np
 
 from feint.compiled import Floats, Ints, Ints2, Part, kernel
 from feint.compiled import objects as py
+from feint.compiled.bits import unsigned
 from feint.features.keys import (
     MAX_DEPTH,
     MAX_FEATURES,
@@ -31,6 +32,7 @@ class Walker(Part):
     types: Ints
     cells: Ints  # What C functions write their answers to.
     pending: Ints2  # Containers still to visit: address, key and depth.
+    recent: Ints2  # By item: a name, which is kept alive, with its parent's key and its own.
     item_keys: Ints
     item_values: Floats
     item_lengths: Ints
@@ -51,12 +53,17 @@ class Walker(Part):
 
     def __init__(self) -> None:
         self.types, self.cells = np.array(list(map(id, _TYPES))), np.zeros(4, np.int64)
-        self.none = id(None)
+        self.none, self.recent = id(None), np.zeros((4096, 3), np.int64)
         self.pending = np.empty((MAX_FEATURES + 1, 3), np.int64)
         for name in ("item_keys", "item_lengths", "order", "keys"):
             setattr(self, name, np.empty(MAX_FEATURES + 1, np.int64))
         for name in ("item_values", "elements", "values"):
             setattr(self, name, np.empty(MAX_FEATURES + 1))
+
+    def let_go(self) -> None:
+        """Release the names that it holds, before it is dropped."""
+        for name in self.recent[self.recent[:, 0] != 0, 0].tolist():
+            py.release(name)
 
     @kernel
     def read(self, context: Any, owned: bool) -> tuple[bytes, bytes, Any]:
@@ -126,7 +133,7 @@ class Walker(Part):
         cells[0] = 0
         while py.next_in_dict(mapping, at, at + 8, at + 16):
             name, value = cells[1], cells[2]
-            copy = self._entry(value, child_key(key, self._name_code(name)), depth)
+            copy = self._entry(value, self._key_of(name, key), depth)
             if copy:
                 if py.set_in_dict(mapping, name, copy):
                     self._give_up()
@@ -154,8 +161,8 @@ class Walker(Part):
         sort = self._classify(value)
         if sort == OTHER:
             return self._enter(value, key, depth)
-        self.item_keys[self.items] = key + (sort == TEXT)
-        self.item_values[self.items] = self.number
+        item = unsigned(self.items)
+        self.item_keys[item], self.item_values[item] = key + (sort == TEXT), self.number
         self.items += 1
         return 0
 
@@ -190,6 +197,18 @@ class Walker(Part):
         return NUMBER if number == number else MISSING
 
     @kernel
+    def _key_of(self, name: int, parent: int) -> int:
+        recent = self.recent[self.items & 4095]
+        if recent[0] == name and recent[1] == parent:
+            return recent[2]  # type: ignore[no-any-return]
+        key = child_key(parent, self._name_code(name))
+        if not self.strange:
+            py.retain(name)
+            py.release(recent[0])
+            recent[0], recent[1], recent[2] = name, parent, key
+        return key
+
+    @kernel
     def _name_code(self, name: int) -> int:
         """An integer is the same name as its digits, which is what JSON makes of it."""
         kind = py.type_of(name)
@@ -215,8 +234,8 @@ class Walker(Part):
 
     @kernel
     def _precedes(self, one: int, other: int) -> bool:
-        keys, values = self.item_keys, self.item_values
-        return keys[one] < keys[other] or (keys[one] == keys[other] and values[one] < values[other])  # type: ignore[no-any-return]
+        keys, values, a, b = self.item_keys, self.item_values, unsigned(one), unsigned(other)
+        return keys[a] < keys[b] or (keys[a] == keys[b] and values[a] < values[b])  # type: ignore[no-any-return]
 
     @kernel
     def _sort(self) -> None:
@@ -243,7 +262,7 @@ class Walker(Part):
         """Write the entries in order, with each tag once. Returns how many there are."""
         keys, values, count = self.keys, self.values, 0
         for item in self.order[: self.items]:
-            key, value = self.item_keys[item], self.item_values[item]
+            key, value = self.item_keys[unsigned(item)], self.item_values[unsigned(item)]
             if key >= 0:
                 elements = self.elements[int(value) : int(value) + self.item_lengths[item]]
                 for i in range(len(elements)):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from feint.compiled import Floats, Ints, Scratch, Singles2, kernel
-from feint.compiled.bits import as_floats, as_ints
+from feint.compiled.objects import as_floats, as_ints
 from feint.compiled.lanes import clear, padded
 from feint.features.side import Side
 from feint.models._base import Trainable
