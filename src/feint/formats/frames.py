@@ -17,6 +17,7 @@ from feint.formats.sheet import Sheet
 CELLS_PER_SHEET = 1 << 20
 RECORDS_PER_SHEET = 4096
 _CHARACTERS_PER_SHEET = 1 << 22
+_SHEETS_PER_READ = 3
 _PLAIN = (str, bool, float, date)
 
 
@@ -61,10 +62,11 @@ def columnar_sheets(path: Path, arrow: bool) -> Iterator[Sheet]:
     try:
         scan = (pl.scan_ipc if arrow else pl.scan_parquet)(path.resolve(), glob=False)
         rows = max(256, CELLS_PER_SHEET // max(1, len(scan.collect_schema())))
-        first = 1
-        for frame in scan.collect_batches(chunk_size=rows):
-            yield frame_sheet(frame, str(path), first)
-            first += len(frame)
+        # By slices, since Polars' own batches read ahead by as much as the row groups hold.
+        step = rows * _SHEETS_PER_READ
+        for start in range(0, scan.select(pl.len()).collect().item(), step):
+            for index, frame in enumerate(scan.slice(start, step).collect().iter_slices(rows)):
+                yield frame_sheet(frame, str(path), 1 + start + index * rows)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise ValueError(
             f"{path} is damaged or unfinished ({str(error).splitlines()[0]}). "
