@@ -30,6 +30,24 @@ def test_choices_out_of_the_loggers_reach_widen_the_interval(estimator, logger, 
     assert said(result, "never or hardly ever")
 
 
+@pytest.mark.parametrize("ruled_out", [(0, 0.12), (0.5, 0.62)])
+@pytest.mark.parametrize("size", [3000, 40_000])
+def test_a_rule_that_bars_an_action_is_found_in_the_context(ruled_out, size):
+    rows = frame(size, logger=SKEWED, rates=np.full((2, 3), 0.02), continuous=True)
+    barred = pl.col("age").is_between(*ruled_out)
+    rest = 1 - pl.Series(SKEWED[rows["segment"], 0])
+    rows = rows.with_columns(pl.col("probability") / pl.when(barred).then(rest).otherwise(1))
+    rows = rows.filter(~barred | (pl.col("action") != "a"))
+    result = feint.evaluate(rows, "a")
+    share = rows.select(barred.mean()).item()
+    assert result.unsupported == pytest.approx(share, abs=0.005) and result.high > share
+
+
+def test_no_rule_is_found_where_there_is_none():
+    logs = (log(frame(1000, seed, SKEWED, continuous=True)) for seed in range(40))
+    assert sum(feint.evaluate(source, "uniform").unsupported > 0 for source in logs) <= 1
+
+
 def test_a_small_unsupported_share_is_exact_where_the_log_has_distributions():
     rows = frame(2000, logger=NEVER_B_FOR_ONES)
     stated = NEVER_B_FOR_ONES[rows["segment"]].tolist()

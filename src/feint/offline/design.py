@@ -46,8 +46,9 @@ class Design:
         with np.errstate(over="ignore", invalid="ignore"):
             self._mean, spread = raw.mean(axis=0).filled(0), raw.std(axis=0).filled(0)
         self._scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+        self.width = len(spread)
         self._rotation: Matrix | None = None
-        if len(spread) > _COLUMNS:
+        if self.width > _COLUMNS:
             from sklearn.utils.extmath import randomized_svd
 
             scaled = self._scaled(raw.data)
@@ -55,8 +56,12 @@ class Design:
             self._rotation = axes.T / (np.sqrt(np.mean(sizes**2) / len(scaled)) or 1)
 
     def __getitem__(self, rows: slice) -> Matrix:
-        scaled = self._scaled(self._raw(sliced(self._contexts, rows)))
+        scaled = self.columns(rows)
         return scaled if self._rotation is None else scaled @ self._rotation
+
+    def columns(self, rows: slice) -> Matrix:
+        """Before they are reduced: one for each number, and for each common category."""
+        return self._scaled(self._raw(sliced(self._contexts, rows)))
 
     def _scaled(self, raw: NDArray[np.float64]) -> Matrix:
         scaled = np.empty_like(raw, np.float32)

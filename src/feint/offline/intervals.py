@@ -7,10 +7,12 @@ weights, that is the Clopper-Pearson interval.
 """
 
 import math
+from collections.abc import Callable
 from enum import Enum
-from itertools import product
 from statistics import NormalDist
 from typing import NamedTuple
+
+import numpy as np
 
 from feint.offline.tally import BLIND, REWARD, SLACK, TERM, Floats, Tally
 
@@ -49,19 +51,23 @@ def shortfall(tally: Tally, support: Support) -> float:
     return missing if missing > max(errors * error, _ROUNDING) else 0.0
 
 
-def reward_range(tally: Tally, zero: float, one: float) -> tuple[float, float]:
-    """How far rewards may reach, given where 0 and 1 lie on the tally's scale.
+def reward_range(tally: Tally, to_scale: Callable[[float], float]) -> tuple[float, float]:
+    """How far rewards may reach, on the scale that `to_scale` maps them to.
 
-    A sample misses a tail by about the gap between its two most extreme values.
+    A sample misses a tail by about the spread of its most extreme values. That matters less where
+    the policy's effective rows are a small part of those that showed the tail.
     """
-    (best, second_best), (worst, second_worst) = tally.best_rewards, -tally.negated_worst_rewards
-    if {worst, best} <= {zero, one}:
-        return zero, one
+    best, *_, near_best = tally.best_rewards
+    worst, *_, near_worst = -tally.negated_worst_rewards
+    minus_one, zero, one = map(to_scale, (-1.0, 0.0, 1.0))
+    for clicks in ((zero, one), (minus_one, zero)):  # as rewards, or as negated costs
+        if worst in clicks and best in clicks:
+            return clicks
     if best == worst:
         return best - abs(best - zero), best + abs(best - zero)
-    stretch = 1 + 10 / tally.rows
-    low, high = worst - stretch * (second_worst - worst), best + stretch * (best - second_best)
-    return max(low, zero) if worst >= zero else low, high
+    stretch = 2 * tally.effective_rows / tally.rows + 10 / tally.rows
+    low, high = worst - stretch * (near_worst - worst), best + stretch * (best - near_best)
+    return max(low, zero) if worst >= zero else low, min(high, zero) if best <= zero else high
 
 
 class Intervals:
@@ -88,6 +94,7 @@ class Intervals:
         logged_variance = (tally.central_sums(REWARD)[0] + span**2) / tally.squares[0, 0]
         deviation = math.sqrt(max(logged_variance, squared_reward - reward**2))
         self._heavy = _heavy_weight(tally, math.ceil(_EVENTS_THAT_SHOW * span / deviation))
+        self._extremes = _extreme_rows(tally, limits, deviation)
 
         least, most = limits - tally.predicted_range[::-1]
         if self.shortfall or support is Support.GAPS or not total:
@@ -133,10 +140,10 @@ class Intervals:
             TERM + level * SLACK + self.limits[side > 0] * BLIND - logged * REWARD
         )
         mean = tally.mean(mix)
-        corners = product((0.0, self._heavy), self.limits, tally.predicted_range + level)
         imagined = max(
-            side * (guess + weight * (reward - guess) - logged * reward)
-            for weight, reward, guess in corners
+            side * (predicted + level + weight * (reward - predicted - level) - logged * reward)
+            for weight in (0.0, self._heavy)
+            for predicted, reward in self._extremes
         )
         excess = max(imagined - mean, 0.0)
         squares, cubes = tally.central_sums(mix)
@@ -146,12 +153,27 @@ class Intervals:
         return float(mean + (excess + spread * _gamma_quantile(z, skew)) / size)
 
 
+def _extreme_rows(
+    tally: Tally, limits: tuple[float, float], deviation: float
+) -> list[tuple[float, float]]:
+    """Pairs of a prediction and a reward that lie as far apart as they plausibly could."""
+    unseen_tails = np.subtract(limits, [-tally.negated_worst_rewards[0], tally.best_rewards[0]])
+    down, up = (tally.residual_range + unseen_tails).tolist()
+    return [
+        (predicted, min(max(predicted + miss, limits[0]), limits[1]))
+        for predicted in tally.predicted_range.tolist()
+        for miss in (min(down, -2 * deviation), max(up, 2 * deviation))
+    ]
+
+
 def _heavy_weight(tally: Tally, rows: int) -> float:
-    """The imagined row's weight: the mean of the heaviest few, whose rewards may not have shown."""
-    heaviest = tally.heaviest[:rows]
-    heaviest = heaviest[heaviest > 0]
-    mass = min(float(heaviest.sum()), tally.decisions)
-    return max(mass / max(len(heaviest), 1), tally.squares[0, 0] / tally.decisions)
+    """The imagined row's weight: one typical of the heaviest few, whose rewards may not have shown.
+
+    A weight above the number of rows is a fluke, which stands for no traffic that could recur.
+    """
+    heaviest = tally.heaviest[tally.heaviest <= tally.decisions][:rows]
+    typical = float(heaviest @ heaviest / heaviest.sum()) if heaviest.any() else tally.decisions
+    return max(typical, tally.squares[0, 0] / tally.decisions)
 
 
 def _gamma_quantile(z: float, skew: float) -> float:

@@ -18,6 +18,7 @@ ESTIMATORS = ("auto", "ips", "snips", "dm", "dr")
 _USEFUL_MODEL = 0.02  # the share of the rewards' variance that it explains
 _NOTABLE_SHARE = 0.001
 _FEW_ROWS = 30
+_ROWS_FOR_A_MODEL = 100
 _LEAK = (
     "The context seems to hold something that was known only after the decision, which biases a "
     "reward model and misleads a bandit. Name the columns that were known before it as the context."
@@ -66,8 +67,7 @@ class Judge:
         level = rows.to_own_scale(0.0) if estimator == "ips" else None
         intervals = Intervals(tally, limits, support, level)
         value, lift, logged = intervals.value(), intervals.lift(), tally.mean(REWARD)
-        total, squared = tally.weighted[:2]
-        effective_rows = float(total**2 / squared) if squared else 0.0
+        effective_rows = tally.effective_rows
         unsupported = min(tally.mean(BLIND) + intervals.shortfall, 1.0)
         notes = [*rows.notes, *_notes(estimator, effective_rows, unsupported, intervals.shortfall)]
         if leaks:
@@ -94,7 +94,7 @@ class Judge:
             rows=len(rows),
             effective_rows=effective_rows,
             unsupported=unsupported,
-            mean_weight=float(total) / tally.decisions,
+            mean_weight=float(tally.weighted[0]) / tally.decisions,
             largest_weight=float(tally.heaviest[0]),
             estimator=estimator,
             estimated_probabilities=rows.estimated_probabilities,
@@ -109,8 +109,14 @@ class Judge:
     def _model(self) -> RewardModel:
         return RewardModel(self.rows, cross_fit=self.logger.is_fixed)
 
+    def _model_helps(self, constant: Choices) -> bool:
+        """Without a context, a model knows no more of one action than its mean."""
+        if constant.table.nnz == 1 and not self.rows.design.width:
+            return False
+        return self._model.explained > _USEFUL_MODEL
+
     def _limits_for(self, tally: Tally) -> tuple[float, float]:
-        return self._limits or reward_range(tally, *map(self.rows.to_own_scale, (0.0, 1.0)))
+        return self._limits or reward_range(tally, self.rows.to_own_scale)
 
     def _reweighted(self, choices: Choices) -> _Reweighted:
         """`auto` is doubly robust where a model helps and can be believed, and otherwise SNIPS."""
@@ -121,8 +127,9 @@ class Judge:
         plain = Sample(weights, rows.rewards, blind=reach.blind, counts=rows.counts)
         promising = (
             estimator == "auto"
+            and len(rows) >= _ROWS_FOR_A_MODEL
             and reach.support is not Support.GAPS
-            and (choices.which is not None or self._model.explained > _USEFUL_MODEL)
+            and (choices.which is not None or self._model_helps(choices))
         )
         leaks = False
         if promising or estimator in ("dm", "dr"):
@@ -180,7 +187,7 @@ def _notes(estimator: str, effective_rows: float, unsupported: float, missing: f
             f"ever made{cause}. The interval allows them any reward."
         )
     if effective_rows < _FEW_ROWS:
-        notes.append(f"The estimate rests on only {effective_rows:.0f} effective rows.")
+        notes.append(f"The estimate rests on few effective rows: {effective_rows:.0f}.")
     if estimator == "dm":
         notes.append(
             "The direct method is as biased as its model, so the interval is the doubly robust "

@@ -8,11 +8,13 @@ from scipy.sparse import csr_array
 
 from feint.formats.table import Floats
 from feint.offline.choices import Choices
+from feint.offline.exclusions import excluded
 from feint.offline.intervals import Support
 from feint.offline.rows import IMPLAUSIBLE, Rows, standard_errors_above
 
 _ROUNDING = 0.02  # probabilities written with two decimals are off by about this share
 _LIGHT_WEIGHT = 100
+_GLANCE = 10_000
 
 
 class Reach(NamedTuple):
@@ -37,7 +39,10 @@ class Logger:
         if self._distributions is not None:
             return self._stated_reach(choices, chances, self._distributions)
         supported = Choices(choices.table.multiply(self._available).tocsr(), choices.which)
-        blind = choices.per_row(np.round(1 - choices.table @ self._available, 9))
+        if self._excluded is not None:
+            table = supported.expanded(len(chances))
+            supported = Choices(table - table.multiply(self._excluded), np.arange(len(chances)))
+        blind = supported.per_row(np.round(1 - supported.table.sum(axis=1), 9))
         if len(self.certain):
             blind = np.full(len(chances), blind)
             blind[self.certain] = 1 - chances[self.certain]
@@ -84,9 +89,12 @@ class Logger:
     def _constant_chances(self) -> Floats | None:
         """Each action's probability, if it is the same throughout and they add up to 1."""
         probabilities, chances = self._rows.probabilities, np.zeros(len(self._rows.actions))
-        chances[self._chosen] = probabilities
-        whole = abs(chances.sum() - 1) < _ROUNDING
-        return chances if whole and np.array_equal(chances[self._chosen], probabilities) else None
+        for part in (slice(_GLANCE), slice(None)):  # A glance settles it for most logs.
+            if not chances.all():
+                chances[self._chosen[part]] = probabilities[part]
+            if not np.array_equal(chances.take(self._chosen[part]), probabilities[part]):
+                return None
+        return chances if abs(chances.sum() - 1) < _ROUNDING else None
 
     @cached_property
     def _available(self) -> Floats:
@@ -97,12 +105,19 @@ class Logger:
         return (times > 0).astype(float)
 
     @cached_property
+    def _excluded(self) -> csr_array | None:
+        """Where offers differ from row to row, they already say what was ruled out."""
+        return None if self.is_fixed or len(self._rows.offers) > 1 else excluded(self._rows)
+
+    @cached_property
     def _support(self) -> Support:
         rows = self._rows
         if self.is_fixed:
             return Support.FULL
         # On random rows, the inverse probabilities average the number of actions within reach.
         offered = rows.uniform.per_row((rows.uniform.table > 0) @ self._available)
+        if self._excluded is not None:
+            offered = np.maximum(offered - self._excluded.sum(axis=1), 1)
         weights = 1 / (rows.probabilities * offered)
         weights[self.certain] = 1.0
         errors = standard_errors_above(weights.sum(), weights @ weights, len(rows))

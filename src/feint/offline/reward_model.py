@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from feint.formats.table import Floats, Integers
 from feint.offline.choices import Choices
-from feint.offline.design import Design, Matrix
+from feint.offline.design import Matrix
 from feint.offline.rows import Rows
 
 TRAINING_ROWS = 20_000
@@ -39,7 +39,7 @@ class RewardModel:
     def __init__(self, rows: Rows, cross_fit: bool) -> None:
         rank = np.argsort(np.argsort(-rows.times_chosen, kind="stable"))
         self._group_of = np.minimum(rank, _GROUPS - 1)
-        self._design, self._chosen = Design(rows.batch.contexts), rows.batch.chosen
+        self._design, self._chosen = rows.design, rows.batch.chosen
         size = min(len(rows), TRAINING_ROWS)
         if cross_fit:
             early = growing_blocks(size, size // _FOLDS + 1, growth=1)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from feint.formats import Batch, Offer
 from feint.formats.table import Action, Floats, Integers, sorted_actions
 from feint.offline.choices import Choices
+from feint.offline.design import Design
 from feint.offline.propensities import estimated_probabilities
 
 # Beyond this many standard errors, a log-wide check does not blame chance.
@@ -70,6 +71,10 @@ class Rows:
         columns = [[self.index[action] for action in offer] for offer in offers]
         chances = ([1 / len(offer)] * len(offer) for offer in columns)
         return Choices.of(columns, chances, len(self.actions), self.offer_of_row)
+
+    @cached_property
+    def design(self) -> Design:
+        return Design(self.batch.contexts)
 
     def _usable(self, batch: Batch) -> Batch:
         if batch.randomised is not None:

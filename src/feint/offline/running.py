@@ -48,7 +48,7 @@ class RunningLift:
         """The lift with its 95% interval; None below two rows, or if the sums have overflowed."""
         if self.rows < 2 or not np.abs(self._tally.cubes).max() < 1e200:
             return None
-        limits = reward_range(self._tally, -self._origin, 1 - self._origin)
+        limits = reward_range(self._tally, lambda reward: reward - self._origin)
         value, low, high = Intervals(self._tally, limits).lift()
         return Estimate(-value, -high, -low).scaled(1.0) if math.isfinite(high - low) else None
 

@@ -14,6 +14,7 @@ ONE, TERM, SLACK, BLIND, REWARD = np.eye(5)
 _ORDERS_OF_TWO = 2 - np.eye(5)
 _ORDERS_OF_THREE = np.reshape([(1, 3, 6)[len({*at}) - 1] for at in np.ndindex(5, 5, 5)], (5, 5, 5))
 _HEAVIEST_KEPT = 256
+_EXTREMES_KEPT = 5
 _CHUNK = 16_384  # keeps the products in the processor's cache
 
 
@@ -22,7 +23,7 @@ class Sample(NamedTuple):
 
     weights: Floats  # the policy's chance of the logged action over the logger's
     rewards: Floats
-    predicted: Floats | float = 0.0  # a model's reward for the logged action
+    predicted: Floats | float = 0.0  # a model's reward for the logged action, or 0 for no model
     expected: Floats | float = 0.0  # the same, summed over the policy's supported choices
     blind: Floats | float = 0.0  # the policy's chance of actions that the logger could not take
     counts: Floats | float = 1.0  # how many decisions a row stands for
@@ -36,6 +37,10 @@ def _largest(kept: Floats, more: Floats, count: int) -> Floats:
     if len(kept) == count:
         more = more[more > kept[-1]]
     return np.sort(np.concatenate([kept, more]))[: -count - 1 : -1] if len(more) else kept
+
+
+def _widened(ends: Floats, more: Floats) -> Floats:
+    return np.array([more.min(initial=ends[0]), more.max(initial=ends[1])])
 
 
 @dataclass
@@ -53,6 +58,7 @@ class Tally:
     best_rewards: Floats = field(default_factory=lambda: np.empty(0))
     negated_worst_rewards: Floats = field(default_factory=lambda: np.empty(0))
     predicted_range: Floats = field(default_factory=lambda: np.array([np.inf, -np.inf]))
+    residual_range: Floats = field(default_factory=lambda: np.array([np.inf, -np.inf]))
 
     def add(self, sample: Sample) -> "Tally":
         for start in range(0, len(sample.rewards), _CHUNK):
@@ -61,10 +67,12 @@ class Tally:
 
     def _add_chunk(self, sample: Sample) -> None:
         weights, rewards, predicted, expected, blind, counts = sample
-        gains = weights * (rewards - predicted if np.any(predicted) else rewards)
-        columns = {1: gains + expected, 2: 1.0 - blind - weights, 4: rewards}
-        if np.any(blind):
-            columns[3] = np.broadcast_to(blind, len(rewards)).copy()
+        modelled = isinstance(predicted, np.ndarray)
+        residuals = rewards - predicted if modelled else rewards
+        gains = weights * residuals
+        columns = {1: gains + expected if modelled else gains, 2: 1.0 - blind - weights, 4: rewards}
+        if isinstance(blind, np.ndarray) or blind:
+            columns[3] = np.full(len(rewards), blind)
         if isinstance(counts, np.ndarray):
             columns = {0: counts} | {index: counts * column for index, column in columns.items()}
             weights, gains = weights * counts, gains * counts
@@ -79,12 +87,14 @@ class Tally:
             earned @ rewards,
         )
         self.heaviest = _largest(self.heaviest, weights, _HEAVIEST_KEPT)
-        self.best_rewards = _largest(self.best_rewards, rewards, 2)
-        self.negated_worst_rewards = _largest(self.negated_worst_rewards, -rewards, 2)
-        low, high = self.predicted_range
-        self.predicted_range = np.array(
-            [np.min(predicted, initial=low), np.max(predicted, initial=high)]
-        )
+        self.best_rewards = _largest(self.best_rewards, rewards, _EXTREMES_KEPT)
+        self.negated_worst_rewards = _largest(self.negated_worst_rewards, -rewards, _EXTREMES_KEPT)
+        if modelled:
+            self.predicted_range = _widened(self.predicted_range, np.asarray(predicted))
+            self.residual_range = _widened(self.residual_range, residuals)
+        else:
+            self.predicted_range = np.zeros(2)
+            self.residual_range = np.array([-self.negated_worst_rewards[0], self.best_rewards[0]])
 
     def _add_products(self, columns: dict[int, Floats], rows: int) -> None:
         """A column that is left out is 0 throughout, but the first is then 1."""
@@ -108,6 +118,11 @@ class Tally:
     @property
     def decisions(self) -> float:
         return float(self.sums[0])
+
+    @property
+    def effective_rows(self) -> float:
+        total, squared = self.weighted[:2]
+        return float(total**2 / squared) if squared else 0.0
 
     def mean(self, mix: Floats) -> float:
         return float(self.sums @ mix) / self.decisions
