@@ -26,7 +26,8 @@ class Bandit(Learner):
 
         log = read_log(log, **{"known_actions": self.actions, **options})
         with self._lock:
-            lessons, rounds = Lessons(log, self, self._offer), self.rounds
+            features, rounds = self._driver.engine.turn.features.names, self.rounds
+            lessons = Lessons(log, self, self._offer, features)
             while True:
                 before = deepcopy(self._driver.engine)
                 try:

@@ -158,3 +158,25 @@ def test_the_summary_finds_the_true_effects():
     assert snow["coat"] - sun["coat"] == pytest.approx(10, abs=0.3)
     warmth = features["warmth"]
     assert warmth.effects["cap"] / warmth.step == pytest.approx(0.2, abs=0.02)
+
+
+def test_the_summary_sees_through_the_features_of_actions():
+    """The reward is 2 for the reader's own topic, less the price. Keys may hold dots and `=`."""
+    rng, topics = np.random.default_rng(0), ["art", "a=b"]
+    items = {n: {"topic": topics[n % 2], "price": n / 4} for n in range(8)}
+    rows = [
+        {"user": {"a.b": topics[liked]}, "action": n, "reward": 2 * (n % 2 == liked) - n / 4}
+        for liked, n in rng.integers((2, 8), size=(600, 2)).tolist()
+    ]
+    summary = bandit(items).fit(rows).summary()
+    art, other = (one.effects for one in sorted(summary.features, key=lambda one: one.name)[::-1])
+    assert {one.name for one in summary.features} == {"user.a.b=art", "user.a.b=a=b"}
+    assert [art[n] - other[n] for n in (0, 1)] == pytest.approx([2, -2], abs=0.2)
+    price = next(one for one in summary.action_features if one.name == "price")
+    assert price.effect / price.step == pytest.approx(-1, abs=0.2)
+
+
+def test_a_later_file_may_spell_its_header_differently():
+    shouted = weather().rename(str.upper)
+    once, again = (bandit().fit(weather()).fit(log) for log in (weather(), shouted))
+    assert once.to_bytes() == again.to_bytes()

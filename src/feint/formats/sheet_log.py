@@ -114,7 +114,7 @@ class SheetLog:
         names, chosen = self._chosen(sheet, at.action)
         inside = self._inside(sheet) if nested and roles.context is not None else sheet
         if nested and roles.context is None:
-            contexts: Contexts = [{} if one is None else one for one in sheet.values("context")]
+            contexts: Contexts = _nested_contexts(sheet)
         else:
             contexts = inside.contexts(roles.context, () if nested else at)
         offers = distributions = chances = None
@@ -143,7 +143,7 @@ class SheetLog:
         return batch, inside
 
     def _inside(self, sheet: Sheet) -> Sheet:
-        contexts = [{} if one is None else one for one in sheet.values("context")]
+        contexts = _nested_contexts(sheet)
         for row, one in enumerate(contexts):
             if not isinstance(one, Mapping):
                 raise ValueError(
@@ -230,6 +230,10 @@ def _is_nested(sheet: Sheet, named: Sequence[str] | None) -> bool:
             "read as one category. Save the log as JSON Lines, or give each feature a column."
         )
     return isinstance(sample, _NESTED) or (sample is None and not sheet.spelled)
+
+
+def _nested_contexts(sheet: Sheet) -> list[Any]:
+    return [{} if one is None else one for one in sheet.values("context")]
 
 
 def _positions(sheet: Sheet, column: str) -> Floats:

@@ -1,6 +1,7 @@
 """A log's batches, laid out for the engine's compiled loop."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from feint.bandit import Learner, Stream, read_offer
 from feint.bandit import Offer as ReadOffer
 from feint.bandit.decision import in_slot
 from feint.features import Block, read_block
+from feint.formats.header import folded
 from feint.formats.log import Batch, Log, Offer, equal, not_offered
 from feint.formats.messages import Notes, listed
 from feint.formats.table import Action, Integers, sorted_actions
@@ -26,11 +28,14 @@ class Lessons:
     wrong, iterating raises `LateAction`, and the next pass has them all.
     """
 
-    def __init__(self, log: Log, learner: Learner, standing: ReadOffer | None) -> None:
+    def __init__(
+        self, log: Log, learner: Learner, standing: ReadOffer | None, features: Iterable[str | None]
+    ) -> None:
         self._log, self._standing = log, standing
         self._needs_probabilities = learner.explorer.needs_probabilities
         self._known = {str(action): action for action in learner.actions}
         self._own = set(learner.actions)
+        self._features = {name.partition("=")[0] for name in features if name}
         self._assumed: Sequence[Action] | None = None
         self._warned = False
         self._notes = Notes()
@@ -62,10 +67,20 @@ class Lessons:
         else:
             rows = zip(offer_of.tolist(), batch.chosen.tolist(), strict=True)
             positions = np.array([offers[at].positions[batch.actions[i]] for at, i in rows])
-        contexts = context_block(batch)
+        contexts = context_block(self._respelled(batch))
         return Stream.log(
             contexts, offers, positions, probabilities, batch.rewards, offer_of=offer_of
         )
+
+    def _respelled(self, batch: Batch) -> Batch:
+        """A column that differs from a known feature only in letter case is that feature."""
+        if isinstance(batch.contexts, list) or not self._features:
+            return batch
+        columns = set(batch.contexts.columns)
+        absent = {folded(name): name for name in sorted(self._features - columns)}
+        strangers = sorted(columns - self._features)
+        names = {name: absent.pop(folded(name)) for name in strangers if folded(name) in absent}
+        return replace(batch, contexts=batch.contexts.rename(names)) if names else batch
 
     def _check_actions(self, batch: Batch) -> None:
         strangers = [action for action in batch.actions if action not in self._own]

@@ -61,7 +61,7 @@ class Table:
                 f"{self.name} is ranking data: each round has its own actions, so there is no "
                 "one matrix of rewards. Use its `queries`."
             )
-        return (self.labels[:, None] == np.arange(len(self.actions))).astype(np.float64)
+        return np.array(self.labels[:, None] == np.arange(len(self.actions)), np.float64)
 
     def take(self, rows: Integers) -> Self:
         """The given rounds, in the given order."""

@@ -27,7 +27,9 @@ def run(
         for one in summary.features[:top]
     ]
     actions = [record._asdict() for record in summary.actions]
-    print_json(summary._asdict() | {"actions": actions, "features": features})
+    of_actions = [one._asdict() for one in summary.action_features[:top]]
+    lists = {"actions": actions, "features": features, "action_features": of_actions}
+    print_json(summary._asdict() | lists)
 
 
 def _show(summary: "Summary", top: int) -> None:
@@ -57,20 +59,36 @@ def _show(summary: "Summary", top: int) -> None:
         "\nThe mean is what an action earned where it was chosen. The expected reward is the "
         "estimate\nfor an average context.\n"
     )
-    if not summary.features:
-        print("No feature changes which action is best.")
-        return
-    print("The features that most change which action is best, and what they add to its reward:\n")
-    print_table(
-        ("feature", "when", "best for", "worst for", "importance"),
-        map(_feature_row, summary.features[:top]),
-    )
+    _show_features(summary, top)
+
+
+def _show_features(summary: "Summary", top: int) -> None:
+    if summary.features:
+        print("The features that most change which action is best, and what they add to it:\n")
+        print_table(
+            ("feature", "when", "best for", "worst for", "importance"),
+            map(_feature_row, summary.features[:top]),
+        )
+    else:
+        print("No feature of the context changes which action is best.")
+    if summary.action_features:
+        print("\nThe features of actions that matter most, and what they add to the reward:\n")
+        print_table(
+            ("feature", "when", "adds", "importance"),
+            (
+                (_printable(name), _when(step), f"{effect:+.3g}", f"{importance:.3g}")
+                for name, step, importance, effect in summary.action_features[:top]
+            ),
+        )
+
+
+def _when(step: float | None) -> str:
+    return "present" if step is None else f"up by {step:.3g}"
 
 
 def _feature_row(one: "FeatureEffect") -> tuple[str, ...]:
-    when = "present" if one.step is None else f"up by {one.step:.3g}"
     sides = (f"{_printable(a)} {one.effects[a]:+.3g}" for a in (one.favours, one.disfavours))
-    return _printable(one.name), when, *sides, f"{one.importance:.3g}"
+    return _printable(one.name), _when(one.step), *sides, f"{one.importance:.3g}"
 
 
 def _printable(name: object) -> str:
