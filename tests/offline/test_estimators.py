@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import polars as pl
 import pytest
@@ -196,3 +198,35 @@ def test_a_bad_policy_is_refused(policy, message):
 def test_a_bad_log_or_option_is_refused(source, options, message):
     with pytest.raises(ValueError, match=message):
         feint.evaluate(source, "uniform", **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("1:2:0.5 | x\n2:-1:0.25 | x\n1:0:0.8 | y\n", -(2 / 0.5 - 1 / 0.25) / 2 / 3),
+        ("0:1:0.5 | a\n| b\n\n| a\n| b\n0:3:0.2 | c\n", -(1 / 0.5 / 2 + 3 / 0.2 / 3) / 2),
+    ],
+)
+def test_ips_on_vowpal_wabbit_logs_counts_each_events_actions(text, expected, tmp_path):
+    (tmp_path / "log.vw").write_text(text)
+    result = feint.evaluate(tmp_path / "log.vw", "uniform", estimator="ips")
+    assert result.value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_small_log_gives_ordered_finite_ends(seed):
+    rng = np.random.default_rng(seed)
+    size = rng.choice([2, 3, 10, 150])
+    rewards = rng.choice(rng.choice([0, 1, -1, 1e-12, 7.5, 1e100], 2), size)
+    rows = frame(size, seed).with_columns(
+        reward=rewards,
+        probability=rng.choice(rng.choice([1e-200, 0.01, 0.5, 1], 2), size),
+        odd=rng.choice([np.nan, 0, 1e300], size),
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        policy = rng.choice(["uniform", rows["action"][0]]).item()
+        result = feint.evaluate(rows, policy, estimator=ESTIMATORS[seed % 5])
+    assert -np.inf < result.low <= result.value <= result.high < np.inf
+    assert -np.inf < result.lift_low <= result.lift <= result.lift_high < np.inf
+    assert result.low < result.high

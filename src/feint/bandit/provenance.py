@@ -52,7 +52,7 @@ class Provenance(Part):
     def record(self, keys: Ints, values: Floats, action: int, reward: float) -> int:
         """Add a row, and return its mark."""
         context, outcome = _context_hash(keys, values), mix(mix(action) ^ _bits(reward + 0.0))
-        mark = 1 << KEY_BITS | context & (2**KEY_BITS - 1)
+        mark: int = 1 << KEY_BITS | context & (2**KEY_BITS - 1)
         mark = mark << KEY_BITS | mix(self.recent) & (2**KEY_BITS - 1)
         mark = mark << ACTION_BITS | action & (2**ACTION_BITS - 1)
         self.checksum = (self.checksum + (mix(context ^ outcome) & CHECKSUM_MASK)) & CHECKSUM_MASK

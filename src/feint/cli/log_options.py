@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from feint.cli.terminal import note
+
 Source = Annotated[
     str, Argument(help="Past decisions: a table, JSON Lines, VW text, DSJSON or a service's store.")
 ]
@@ -34,6 +36,15 @@ def names(given: list[str] | None) -> list[str] | None:
     if given is None:
         return None
     return [name.strip() for some in given for name in some.split(",") if name.strip()]
+
+
+def note_context(found: list[str], given: list[str] | None) -> None:
+    """Say which columns were taken as context, since one that holds the outcome does harm."""
+    from feint.formats.messages import listed
+
+    note(f"Context: {listed(found, 200) or 'none'}")
+    if found and given is None:
+        note("If any of it was not known before the decision, name the rest with --context.")
 
 
 def same_file(one: Path, other: Path | None) -> bool:

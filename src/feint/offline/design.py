@@ -42,16 +42,21 @@ class Design:
             common = (key for key, n in counts.most_common(_RAW_COLUMNS) if n >= _RAREST_CATEGORY)
             self._keys = {key: position for position, key in enumerate(common)}
 
-        raw = np.ma.masked_invalid(self._raw(sample))
+        raw = self._raw(sample)
+        known = np.isfinite(raw)
+        count = np.maximum(known.sum(axis=0), 1)
         with np.errstate(over="ignore", invalid="ignore"):
-            self._mean, spread = raw.mean(axis=0).filled(0), raw.std(axis=0).filled(0)
+            self._mean = raw.sum(axis=0, where=known) / count
+            spread = np.sqrt(np.square(raw - self._mean).sum(axis=0, where=known) / count)
+        spread[spread < 1e-12 * np.abs(self._mean)] = 0  # a constant, but for rounding
         self._scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+        scaled = self._scaled(raw)
+        self._whole = scaled if len(sample) == len(contexts) else None
         self.width = len(spread)
         self._rotation: Matrix | None = None
         if self.width > _COLUMNS:
             from sklearn.utils.extmath import randomized_svd
 
-            scaled = self._scaled(raw.data)
             _, sizes, axes = randomized_svd(scaled, _COLUMNS, n_iter=2, random_state=0)
             self._rotation = axes.T / (np.sqrt(np.mean(sizes**2) / len(scaled)) or 1)
 
@@ -61,6 +66,8 @@ class Design:
 
     def columns(self, rows: slice) -> Matrix:
         """Before they are reduced: one for each number, and for each common category."""
+        if self._whole is not None:
+            return self._whole[rows]
         return self._scaled(self._raw(sliced(self._contexts, rows)))
 
     def _scaled(self, raw: NDArray[np.float64]) -> Matrix:

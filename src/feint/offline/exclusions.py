@@ -32,26 +32,28 @@ def excluded(rows: Rows) -> csr_array | None:
     rules = list(islice(_suspected_rules(rows), _MOST_RULES))
     if not rules:
         return None
-    inside: list[list[Integers]] = [[] for _ in rules]
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        matrix = rows.design.columns(slice(start, start + _ROWS_AT_ONCE))
-        for found, (_, column, low, high) in zip(inside, rules, strict=True):
-            found.append(
-                start + np.flatnonzero((low < matrix[:, column]) & (matrix[:, column] < high))
-            )
+    parts = [_inside(rules, rows, start) for start in range(0, len(rows), _ROWS_AT_ONCE)]
     closed: dict[int, Integers] = {}
-    for rule, found in zip(rules, map(np.concatenate, inside), strict=True):
-        # A sample's stretch reaches a little past the true one, and those rows stay open.
-        taken = found[rows.batch.chosen[found] == rule.action]
-        if len(taken) <= len(rows) // _SAMPLE_ROWS * 10:
-            closed[rule.action] = np.union1d(
-                closed.get(rule.action, found[:0]), np.setdiff1d(found, taken)
-            )
+    for rule, *pieces in zip(rules, *parts, strict=True):
+        found = np.concatenate(pieces)
+        # A sample's stretch reaches a little past the true one, so a few rows may defy it.
+        obeyed = found[rows.batch.chosen[found] != rule.action]
+        if len(found) - len(obeyed) <= len(rows) // _SAMPLE_ROWS * 10:
+            closed[rule.action] = np.union1d(closed.get(rule.action, obeyed), obeyed)
     if not closed:
         return None
     places = np.concatenate(list(closed.values()))
     actions = np.repeat(list(closed), list(map(len, closed.values())))
     return csr_array((np.ones(len(places)), (places, actions)), (len(rows), len(rows.actions)))
+
+
+def _inside(rules: list[_Rule], rows: Rows, start: int) -> list[Integers]:
+    """For each rule, the rows that it covers, among some from `start` on."""
+    columns = rows.design.columns(slice(start, start + _ROWS_AT_ONCE)).T
+    return [
+        start + np.flatnonzero((low < columns[column]) & (columns[column] < high))
+        for _, column, low, high in rules
+    ]
 
 
 def _suspected_rules(rows: Rows) -> Iterator[_Rule]:
@@ -69,9 +71,11 @@ def _empty_stretches(
 ) -> Iterator[tuple[int, float, float]]:
     """Those where the action would have shown up even at its `least` logged probability."""
     levels, ranks, counts = np.unique(values, return_inverse=True, return_counts=True)
-    edges, below = np.r_[-np.inf, levels, np.inf], np.r_[0, 0, counts.cumsum()]
+    edges, below = np.hstack([-np.inf, levels, np.inf]), np.hstack([0, 0, counts.cumsum()])
     span, present = len(edges), np.flatnonzero(np.bincount(chosen))
-    stops = np.sort(np.r_[chosen * span + ranks + 1, present * span, present * span + span - 1])
+    stops = np.sort(
+        np.hstack([chosen * span + ranks + 1, present * span, (present + 1) * span - 1])
+    )
     actions, ranks = np.divmod(stops, span)
     between = below[ranks[1:]] - below[np.minimum(ranks[:-1] + 1, span - 1)]
     stretches = min(len(levels) * len(present), len(values)) * columns

@@ -159,8 +159,11 @@ class Logger:
             inverse = 1 / np.where(chances > 0, chances, 1)
             return rows.times_chosen * inverse, rows.times_chosen * inverse**2
         inverse = rows.counts / rows.probabilities
-        totals = np.bincount(self._chosen, inverse, len(rows.actions))
-        return totals, np.bincount(self._chosen, np.square(inverse, out=inverse), len(totals))
+        totals, squares = (
+            np.asarray(np.bincount(self._chosen, terms, len(rows.actions)), float)
+            for terms in (inverse, inverse * inverse)
+        )
+        return totals, squares
 
     def _leader_chosen_too_often(self) -> str | None:
         """Rows with a probability above a half imply others, where that action was not drawn."""
@@ -168,7 +171,7 @@ class Logger:
         leaders = np.compress(probabilities > 0.5 + _ROUNDING, probabilities)
         odds = (1 - leaders) / leaders
         implied, others = float(odds.sum()), len(probabilities) - len(leaders)
-        noise = IMPLAUSIBLE * np.sqrt(odds @ odds + implied)
+        noise = IMPLAUSIBLE * float(np.sqrt(odds @ odds + implied))
         if implied - others <= max(noise, _ROUNDING / 2 * len(leaders)):
             return None
         return (

@@ -83,11 +83,12 @@ class RewardModel:
     def expected(self, choices: Choices) -> Floats:
         """The reward of each row's actions, summed by the policy's chances."""
         actions = np.arange(len(self._group_of))
-        shares = choices.table @ csr_array((np.ones(len(actions)), (actions, self._group_of)))
+        grouping = csr_array((np.ones(len(actions), np.float32), (actions, self._group_of)))
+        shares = (choices.table @ grouping).astype(np.float32).toarray()
         expected = np.empty(len(self._chosen))
         for block, matrix, coefficients in self._each_block():
             if choices.which is None:
-                expected[block] = matrix @ (shares @ coefficients)[0].astype(np.float32)
+                expected[block] = matrix @ (shares[0] @ coefficients)
             else:
                 mixed = shares[choices.which[block]] @ coefficients
                 expected[block] = np.einsum("ij,ij->i", matrix, mixed)
@@ -100,9 +101,9 @@ def _with_intercept(matrix: Matrix) -> Matrix:
 
 def _grams(stacked: Floats, groups: Integers, count: int) -> Floats:
     """Each group's sums of products of the columns."""
-    ends = np.cumsum(np.bincount(groups, minlength=count))
-    parts = np.split(stacked[np.argsort(groups.astype(np.uint8), kind="stable")], ends[:-1])
-    return np.array([part.T @ part for part in parts])
+    edges = [0, *np.bincount(groups, minlength=count).cumsum().tolist()]
+    ordered = stacked[groups.astype(np.uint8).argsort(kind="stable")]
+    return np.array([ordered[a:b].T @ ordered[a:b] for a, b in pairwise(edges)])
 
 
 def _fit(grams: Floats) -> Matrix:

@@ -46,7 +46,7 @@ class Rows:
         self.index = {action: position for position, action in enumerate(self.actions)}
 
         worst, best = float(batch.rewards.min()), float(batch.rewards.max())
-        self.unit = best / 2 - worst / 2 or 1.0
+        self.unit = best / 2 - worst / 2 or abs(best) or 1.0
         self.rewards: Floats = batch.rewards / self.unit
         self._centre = float(self.rewards.mean())
         self.rewards -= self._centre

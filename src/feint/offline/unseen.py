@@ -10,8 +10,8 @@ import math
 import numpy as np
 from scipy.special import gammaln
 
-from feint.bandit.offer import action_key
 from feint.bandit.provenance import ACTION_BITS, CHECKSUM_MASK, KEY_BITS, Provenance
+from feint.features.keys import action_key
 from feint.formats import Batch
 from feint.formats.streams import context_block
 from feint.formats.table import Floats, Integers
@@ -61,10 +61,10 @@ def _foretold(marks: Integers, remembered: Integers, shift: int) -> tuple[Intege
     """The rows whose key is remembered, and the share of those memories with the row's action."""
 
     def key(some: Integers) -> Integers:
-        return some >> shift & (2**KEY_BITS - 1)
+        return some >> shift & ((1 << KEY_BITS) - 1)
 
     def key_and_action(some: Integers) -> Integers:
-        return key(some) << ACTION_BITS | some % 2**ACTION_BITS
+        return key(some) << ACTION_BITS | some % (1 << ACTION_BITS)
 
     alike = _occurrences(key(marks), key(remembered))
     rows = np.flatnonzero(alike)

@@ -44,7 +44,6 @@ def run(
 
     from feint import Bandit, explorers, load
     from feint.formats import read_log
-    from feint.formats.messages import listed
     from feint.offline.survey import HEADER, survey
     from feint.reports.evaluation import evaluation_page
 
@@ -74,9 +73,7 @@ def run(
         )
     out.write_text(evaluation_page(found), encoding="utf-8")
 
-    note(f"Context: {listed(found.context, 200) or 'none'}")
-    if found.context and context is None:
-        note("If any of it was not known before the decision, name the rest with --context.")
+    log_options.note_context(found.context, context)
     for remark in found.notes:
         note(remark)
     shown = [rank < _MOST_LINES or each.name in bandits for rank, each in enumerate(found.findings)]

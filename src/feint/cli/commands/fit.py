@@ -46,7 +46,6 @@ def run(
 
     from feint import Bandit, explorers, load
     from feint.formats import Log, read_log
-    from feint.formats.messages import listed
 
     if model:
         bandit = load(model, seed=seed)
@@ -82,9 +81,7 @@ def run(
         kept = shutil.copy2(out, out.with_name(f"{out.name}.bak"))
         note(f"The earlier {out} is kept as {kept}. To continue a bandit, give it as --model.")
     bandit.save(out)
-    note(f"Context: {listed(list(names), 200) or 'none'}")
-    if names and context is None:
-        note("If any of it was not known before the decision, name the rest with --context.")
+    log_options.note_context(list(names), context)
     rows = bandit.rounds - before
     if as_json:
         result = {"rows": rows, "rounds": bandit.rounds, "actions": bandit.actions}
