@@ -155,7 +155,7 @@ def test_the_summary_finds_the_true_effects():
     assert list(features)[2:] == ["warmth", "noise"]
     assert (features["sky=snow"].favours, features["sky=snow"].step) == ("coat", None)
     snow, sun = features["sky=snow"].effects, features["sky=sun"].effects
-    assert snow["coat"] - sun["coat"] == pytest.approx(10, abs=0.3)
+    assert (snow["coat"], sun["coat"]) == pytest.approx((10 - 10 * snowy, -10 * snowy), abs=0.3)
     warmth = features["warmth"]
     assert warmth.effects["cap"] / warmth.step == pytest.approx(0.2, abs=0.02)
 

@@ -191,3 +191,12 @@ def test_random_numbers_survive_many_blocks(tmp_path, monkeypatch):
 def test_a_broken_file_gets_one_message(save, content, message):
     with pytest.raises(ValueError, match=message):
         read_log(save(content))
+
+
+def test_a_workbook_with_numbers_typed_as_text(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "log.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["reward", "0,5", "20.000", 1.234, 1.5e-7])
+        sheet.write_column(0, 1, ["action", *"abab"])
+    rewards = next(iter(read_log(tmp_path / "log.xlsx"))).rewards
+    assert rewards.tolist() == [0.5, 20000, 1.234, 1.5e-7]

@@ -48,20 +48,21 @@ class Probe:
         ends[:, index] = _ends(one.value, one.step)
         return self.estimates(ends[1]) - self.estimates(ends[0])
 
-    def action_changes(self) -> Iterator[tuple[str, float | None, float, float]]:
-        """Each action feature's name, step, share of the actions, and mean effect on them."""
+    def action_changes(self) -> Iterator[tuple[Feature, Any]]:
+        """Each feature of the offered actions, and its mean effect on those that have it."""
         rows = self._offer.features or ()
-        places: dict[str, list[tuple[int, int, float]]] = defaultdict(list)
+        places: dict[tuple[str, int], list[tuple[int, int, float]]] = defaultdict(list)
         for position, row in enumerate(rows):
-            for index, (name, _, value) in enumerate(entries(context_of(row))):
+            for index, (name, key, value) in enumerate(entries(context_of(row))):
                 if not np.isnan(value):
-                    places[name].append((position, index, value))
+                    places[name, key].append((position, index, value))
         by_use = sorted(places.items(), key=lambda pair: -len(pair[1]))
-        for name, found in by_use[: _MOST_ACTIONS_PROBED // max(len(rows), 100)]:
+        for (name, key), found in by_use[: _MOST_ACTIONS_PROBED // max(len(rows), 100)]:
             positions, _, values = zip(*found, strict=True)
             step = float(np.std(values)) if min(values) < max(values) else None
             low, high = (self._with(rows, found, step, end) for end in (0, 1))
-            yield name, step, len(found) / len(rows), (high - low)[list(positions)].mean()
+            feature = Feature(name, key, values[0], len(found) / len(rows), step)
+            yield feature, (high - low)[list(positions)].mean()
 
     def _with(
         self, rows: tuple[Row, ...], found: list[Any], step: float | None, end: int

@@ -1,7 +1,8 @@
 """What a bandit has learned, found by asking its estimates, so that any explorer can be read."""
 
 import math
-from typing import NamedTuple, TypeVar
+from collections import defaultdict
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -90,11 +91,13 @@ def summarise(engine: Engine, standing: Offer | None) -> Summary:
         return summary
 
     unit = turn.high - turn.low
-    effects = [_effect(one, unit * change, plays, offer) for one, change in changes if one.name]
+    effects = [
+        _effect(one, unit * change, plays, offer) for one, change in _centred(changes) if one.name
+    ]
     summary.features.extend(_ranked(effects, unit))
     action_effects = [
-        ActionFeatureEffect(name, step, abs(effect) * _variation(share, step), effect)
-        for name, step, share, change in probe.action_changes()
+        ActionFeatureEffect(str(one.name), one.step, abs(effect) * _variation(one), effect)
+        for one, change in _centred(list(probe.action_changes()))
         for effect in [float(unit * change)]
     ]
     summary.action_features.extend(_ranked(action_effects, unit))
@@ -105,15 +108,29 @@ def _effect(one: Feature, change: Floats, plays: Floats, offer: Offer) -> Featur
     """Actions count by their plays, so that the noise of one seldom tried does not lead."""
     weights = plays / plays.sum()
     lean = (change - weights @ change) * np.sqrt(weights)
-    importance = math.hypot(*lean) * _variation(one.share, one.step)
+    importance = math.hypot(*lean) * _variation(one)
     best, worst = offer.actions[lean.argmax()], offer.actions[lean.argmin()]
     by_action = offer.by_action(change.tolist())
     return FeatureEffect(str(one.name), one.step, importance, best, worst, by_action)
 
 
-def _variation(share: float, step: float | None) -> float:
+def _centred(changes: list[tuple[Feature, Any]]) -> list[tuple[Feature, Any]]:
+    """Where a key always has one category, compare each with the key's average, not its absence."""
+    shares: dict[int, float] = defaultdict(float)
+    sums: dict[int, Any] = defaultdict(float)
+    for one, change in changes:
+        shares[one.key] += one.share * (one.key & 1)
+        sums[one.key] += one.share * change
+    return [
+        (one, change - sums[one.key] / share if 0.9 < share < 1.001 else change)
+        for one, change in changes
+        for share in [shares[one.key]]
+    ]
+
+
+def _variation(one: Feature) -> float:
     """A feature's standard deviation, in steps or in presences."""
-    return math.sqrt(share if step else share * (1 - share))
+    return math.sqrt(one.share if one.step else one.share * max(0.0, 1 - one.share))
 
 
 def _ranked(effects: list[Effect], unit: float) -> list[Effect]:

@@ -62,6 +62,8 @@ def check_output(out: Path, *inputs: str | Path) -> None:
 
 def file_or_store(given: str) -> Any:
     """The log as `read_log` takes it. A store's URL or folder gives its events."""
+    if Path(given).is_file():  # Spare it the wait for the service to load.
+        return given
     from feint.service.export import is_store, read_store
 
     return read_store(given) if is_store(given) else given
