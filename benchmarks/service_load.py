@@ -230,10 +230,11 @@ def main():
             (bare_rate, rate), cpu, backlog = compare(server, baseline, load)
             percentiles = asyncio.run(latencies(server, requests, rate / 2, 2 * seconds))
             server.reach(600, backlog_entries=0)
+            costs = ", ".join(f"{share / seconds * 1e6:.0f}" for share in cpu)
             print(
                 f"| {name} | {bare_rate:,.0f} | {rate:,.0f} | {rate / bare_rate:.2f} "
                 f"| {percentiles[49] * 1e3:.1f}, {percentiles[98] * 1e3:.1f} "
-                f"| {', '.join(f'{share / seconds * 1e6:.0f}' for share in cpu)} | {backlog:,.0f} |",
+                f"| {costs} | {backlog:,.0f} |",
                 flush=True,
             )
         if options.stored:

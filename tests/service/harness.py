@@ -165,7 +165,17 @@ class Postgres:
         (self.folder / "password").write_text(self.PASSWORD)
         if IS_ROOT:  # PostgreSQL refuses to run as root
             shutil.chown(self.folder, "postgres")
-        self._run("initdb", "--no-sync", "-U", "feint", "-A", "password", "--pwfile", "password")
+        self._run(
+            "initdb",
+            "--no-sync",
+            "--no-locale",
+            "-U",
+            "feint",
+            "-A",
+            "password",
+            "--pwfile",
+            "password",
+        )
         self.start()
         return self
 
@@ -182,7 +192,7 @@ class Postgres:
         """Stop at once, so that the next start must recover."""
         self._run("pg_ctl", "stop", "-m", "immediate")
 
-    def new_database(self):
+    def new_database(self, encoding="UTF8"):
         import psycopg
 
         server, name = (
@@ -190,7 +200,9 @@ class Postgres:
             next(self._names),
         )
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE store{name}")
+            connection.execute(
+                f"CREATE DATABASE store{name} TEMPLATE template0 ENCODING '{encoding}'"
+            )
         return f"{server}/store{name}"
 
     def _run(self, program, *arguments):

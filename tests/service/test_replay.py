@@ -2,13 +2,14 @@
 
 import json
 import random
+import tracemalloc
 
 import pytest
 from service import twin
 from service.harness import rank_request
 
 from feint import Bandit
-from feint.service import changes, replay
+from feint.service import changes, events, replay
 from feint.service.events import Signal
 from feint.service.export import log_lines
 from feint.service.founding import open_store
@@ -70,6 +71,7 @@ class World:
 @pytest.fixture
 def world(new_store, monkeypatch):
     monkeypatch.setattr(replay, "ENTRIES_PER_STEP", 7)
+    monkeypatch.setattr(events, "PORTION_BYTES", 600)  # two requests
     store = new_store()
     with Ledger(store) as ledger:
         world = World(ledger, store)
@@ -159,3 +161,21 @@ def test_the_log_stops_at_the_first_event_that_still_waits(world, caplog):
     world.ledger.append(signals=[Signal(event, 1.0) for event in ("e0", "e1", "e2", "e4")])
     assert [json.loads(line)["id"] for line in log_lines(world.store)] == ["e0", "e2"]
     assert "The last 2 decisions are left out" in caplog.text
+
+
+def test_a_backlog_of_large_requests_is_read_in_bounded_memory(tmp_path):
+    with Ledger(str(tmp_path)) as ledger:
+        open_store(ledger, explorer="uniform")
+        for number in range(100):
+            body = json.dumps(rank_request(eventId=str(number))).ljust(2**20).encode()
+            event = decide(Bandit(explorer="uniform"), read_question(body), "Online")
+            ledger.append([event], [Signal(event.id, 1.0)])
+        follower = Replay.resume(ledger, ledger.head())
+        follower.step(ledger, ledger.nth_time("signals", 0, 1))  # loads the kernels
+        tracemalloc.start()
+        try:
+            follower.advance(ledger, ledger.tick())
+            assert follower.bandit.rounds == len(list(log_lines(tmp_path))) == 100
+            assert tracemalloc.get_traced_memory()[1] < 40e6
+        finally:
+            tracemalloc.stop()

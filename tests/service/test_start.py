@@ -14,6 +14,7 @@ from service.harness import Server, free_port
 
 from feint import Bandit, read_log
 from feint.cli.commands import serve as command
+from feint.service.events import Event
 from feint.service.founding import open_store
 from feint.service.keys import find_key
 from feint.service.ledger import Ledger
@@ -129,6 +130,15 @@ def test_no_message_holds_the_password(url):
     with pytest.raises((ValueError, OSError)) as error:
         serve(url.format(port=free_port()), port=0)
     assert "hunter2" not in str(error.value)
+
+
+def test_a_database_must_be_able_to_hold_any_id(postgres):
+    with pytest.raises(ValueError, match="LATIN1"):
+        serve(postgres.new_database("LATIN1"), port=0)
+    with Ledger(postgres.new_database("SQL_ASCII")) as ledger:
+        open_store(ledger, explorer="uniform")
+        ledger.append([Event("雪", "Online", False, "é", 0, b"")])
+        assert [(event.id, event.shown) for event in ledger.events(0, 2**62)] == [("雪", "é")]
 
 
 def test_a_store_of_another_version_is_refused(tmp_path):

@@ -44,9 +44,9 @@ def page(ledger: Ledger, status: Status) -> str:
 def _lift(ledger: Ledger, status: Status, tally: Tally) -> RunningLift:
     """The running sums end one wait ago. Later events join them while their rewards are final."""
     with suppress(Unavailable):
-        head, eras = status.head, status.progress.eras
-        after = max(status.position - eras[-1].rules.wait, eras[-1].after)
-        return tally.lift_with(islice(final_events(ledger, head, after), MOST_RECENT_EVENTS))
+        era = status.progress.eras[-1]
+        recent = final_events(ledger, status.head, max(status.position - era.rules.wait, era.after))
+        return tally.lift_with((event, era.rules) for event in islice(recent, MOST_RECENT_EVENTS))
     return tally.lift_with([])
 
 

@@ -184,12 +184,19 @@ class Postgres(Database):
             "keepalives_interval": 1,
             "tcp_user_timeout": 2000 * PATIENCE_SECONDS,
             **parts,
+            "client_encoding": "utf8",
         }
 
     def has_ledger(self) -> bool:
         return self.rows("SELECT to_regclass('feint_head')")[0][0] is not None
 
     def prepare(self) -> None:
+        [(encoding,)] = self.rows("SHOW server_encoding")
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise ValueError(
+                f"the database {self.name} has the encoding {encoding}, which cannot hold every "
+                "id. Create it with ENCODING 'UTF8'."
+            )
         self.rows("SELECT pg_advisory_lock(hashtext('feint'))")  # held until the connection closes
 
     def tidy(self) -> None:

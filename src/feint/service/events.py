@@ -1,12 +1,14 @@
 """A decision with what was later reported about it, and the reward that follows from both."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from feint.service.settings import Mode, Rules
+
+PORTION_BYTES, PORTION_EVENTS = 16 * 2**20, 1000
 
 
 class Signal(NamedTuple):
@@ -32,8 +34,9 @@ class Event(Struct, gc=False):
     shown: str
     drawn: int  # the model's pick, which is the one shown only in Online mode
     packed_probabilities: bytes
-    request: bytes
     time: int = 0  # given by the ledger, where no two entries share one
+    request_size: int = 0
+    request: bytes = b""  # read from the ledger only on demand, as it may take megabytes
     signals: Sequence[tuple[int, float | None]] = ()  # times and rewards, oldest first
 
     @property
@@ -69,3 +72,19 @@ class Event(Struct, gc=False):
 
 def pack(probabilities: Sequence[float]) -> bytes:
     return struct.pack(f"<{len(probabilities)}d", *probabilities)
+
+
+def in_portions(events: Iterable[Event]) -> Iterator[list[Event]]:
+    """Split events so that the requests of a portion can be held in memory together."""
+    portion: list[Event] = []
+    size = 0
+    for event in events:
+        if portion and (
+            size + event.request_size > PORTION_BYTES or len(portion) == PORTION_EVENTS
+        ):
+            yield portion
+            portion, size = [], 0
+        portion.append(event)
+        size += event.request_size
+    if portion:
+        yield portion

@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 from feint import formats
 from feint.bandit import Learner
 from feint.service.database import Sqlite, is_url
-from feint.service.events import Event
+from feint.service.events import Event, in_portions
 from feint.service.history import final_events
 from feint.service.ledger import Ledger
 from feint.service.ranking import as_decision, read_question
@@ -76,13 +77,24 @@ class _Reading:
             self.name, self.head = ledger.name, ledger.head()
 
     def __iter__(self) -> Iterator[tuple[Event, float]]:
+        rules = self.head.settings.rules
         with Ledger(self.store) as ledger:
-            waiting = yield from final_events(ledger, self.head)
-            if waiting and not self._explained:
-                self._explained = True
-                log.warning(
-                    "The last %d decisions are left out, from the first that still waits for its "
-                    "reward (rewardWaitTime is %s).",
-                    ledger.count_decisions(waiting - 1, self.head.clock),
-                    self.head.settings.reward_wait_time,
-                )
+            for portion in in_portions(self._final_events(ledger)):
+                if not ledger.load_requests(portion):
+                    raise OSError(
+                        f"events were deleted from {self.name} as it was read. Try again."
+                    )
+                for event in portion:
+                    yield event, cast(float, event.outcome(rules).reward)
+                    event.request = b""  # its page of events outlives the portion
+
+    def _final_events(self, ledger: Ledger) -> Iterator[Event]:
+        waiting = yield from final_events(ledger, self.head)
+        if waiting and not self._explained:
+            self._explained = True
+            log.warning(
+                "The last %d decisions are left out, from the first that still waits for its "
+                "reward (rewardWaitTime is %s).",
+                ledger.count_decisions(waiting - 1, self.head.clock),
+                self.head.settings.reward_wait_time,
+            )

@@ -8,10 +8,8 @@ from feint.service.ledger import Head, Ledger
 EVENTS_PER_PAGE = 1000
 
 
-def final_events(
-    ledger: Ledger, head: Head, after: int = 0
-) -> Generator[tuple[Event, float], None, int | None]:
-    """The shown events after a time with their rewards, up to the first that still waits.
+def final_events(ledger: Ledger, head: Head, after: int = 0) -> Generator[Event, None, int | None]:
+    """The shown events after a time, up to the first that still waits.
 
     Returns that one's time. Going further would pick out the events that were rewarded,
     and flatter every policy.
@@ -26,6 +24,6 @@ def final_events(
                 continue
             if time > now:
                 return event.time
-            yield event, reward
+            yield event
         after = through
     return None

@@ -35,7 +35,7 @@ CREATE TABLE feint_snapshots (
     role TEXT PRIMARY KEY, generation BIGINT NOT NULL, position BIGINT NOT NULL,
     progress {bytes} NOT NULL, model {bytes} NOT NULL)
 """
-_EVENT = "event, mode, deferred, shown, drawn, probabilities, request, time"
+_EVENT = "event, mode, deferred, shown, drawn, probabilities, time, length(request)"
 _BETWEEN = "time > ? AND time <= ?"
 
 # The model is rebuilt from the origin. The latest snapshot only makes a start quick.
@@ -138,7 +138,8 @@ class Ledger:
             if added < len(events):
                 database.change("UPDATE feint_head SET entries = entries - ?", len(events) - added)
                 ids = [event.id for event in events]
-                found = self._decisions(f"event IN ({','.join('?' * len(ids))})", *ids)
+                found = self._decisions(f"event IN ({_marks(ids)})", *ids)
+                self.load_requests(found)
                 stored = {event.id: event for event in found}
             database.insert(
                 "feint_signals",
@@ -182,6 +183,15 @@ class Ledger:
         named = f"IN (SELECT decision FROM feint_signals WHERE {_BETWEEN})"
         events = self._decisions(f"time {named}", after, through)
         return self._with_signals(events, f"decision {named}", after, through)
+
+    def load_requests(self, events: list[Event]) -> bool:
+        """Give the events their requests. False means that some have been deleted meanwhile."""
+        times = [event.time for event in events]
+        find = f"SELECT time, request FROM feint_decisions WHERE time IN ({_marks(times)})"
+        requests = dict(self.database.rows(find, *times)) if times else {}
+        for event in events:
+            event.request = requests.get(event.time, b"")
+        return len(requests) == len(events)
 
     def signals(self, after: int, through: int) -> list[tuple[int, int | None, float | None]]:
         """Each signal's time, its decision's time if the id was known, and its reward."""
@@ -249,6 +259,10 @@ class Ledger:
             for event in events:
                 event.signals = signals.get(event.time, ())
         return events
+
+
+def _marks(values: Sequence[object]) -> str:
+    return ",".join("?" * len(values))
 
 
 def _text(settings: Settings) -> str:

@@ -53,9 +53,8 @@ def decide(bandit: Learner, question: Question, mode: Mode) -> Event:
     decision, actions = bandit.decide(context, menu.offer), list(menu.features)
     drawn = actions.index(decision.action)  # type: ignore[arg-type]
     shown = actions[drawn if mode == "Online" else 0]
-    return Event(
-        event_id, mode, deferred, shown, drawn, pack(list(decision.probabilities.values())), body
-    )
+    chances = pack(list(decision.probabilities.values()))
+    return Event(event_id, mode, deferred, shown, drawn, chances, request=body)
 
 
 def answer(menu: Menu, event: Event) -> RankResponse:

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct, field
 
 from feint.bandit import Learner
-from feint.service.events import Event
+from feint.service.events import Event, in_portions
 from feint.service.ledger import Head, Ledger, Snapshot
 from feint.service.ranking import teach
 from feint.service.settings import Rules
@@ -103,22 +103,29 @@ class Replay:
                 max(after, start - rules.wait), min(through, end - rules.wait)
             )
         ]
+        settled = self._settled(signalled + [event for event, _ in expired], start, end)
+        lessons = [
+            (time, event, reward)
+            for time, _, event, reward in settled
+            if learn and reward is not None and event.mode != "LoggingOnly"
+        ]
+        portion = next(in_portions(event for _, event, _ in lessons), [])
+        if len(portion) < len(lessons) and (sooner := lessons[len(portion) - 1][0]) < end:
+            return self.step(ledger, sooner)
+        ledger.load_requests([event for _, event, _ in lessons])
         if not self.holds(ledger.head()):
             raise Superseded
 
-        settled = self._settled(signalled + [event for event, _ in expired], start, end)
-        for time, _, event, reward in settled:
-            if learn and reward is not None and event.mode != "LoggingOnly":
-                self._learn(event, reward)
-                progress.modified = time
+        for time, event, reward in lessons:
+            self._learn(event, reward)
+            progress.modified = time
         tally = progress.tally
         tally.count_decisions(decided)
         tally.count_outcomes((time, reward) for _, time, _, reward in settled)
         self._count_rewards(signals)
         # Rewarded events settle early, so only the end of the wait gives a fair sample.
         if expired:
-            outcomes = ((event, event.outcome(rules).reward) for event, rules in expired)
-            tally.lift_sums = tally.lift_with(outcomes).to_json()
+            tally.lift_sums = tally.lift_with(expired).to_json()
         progress.entries += len(decided) + len(signals)
         self.position = end
 

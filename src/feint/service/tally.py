@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from feint.offline.running import RunningLift
 from feint.service.events import Event
-from feint.service.settings import DAY, SECOND
+from feint.service.settings import DAY, SECOND, Rules
 
 # For each scale: the length of a period, and how many of the latest are kept.
 SCALES = {"minute": (60 * SECOND, 180), "hour": (3600 * SECOND, 168), "day": (DAY, 366)}
@@ -72,12 +72,12 @@ class Tally(Struct):
                 period.never_activated += len(group) - len(rewards)
                 period.reward += sum(rewards)
 
-    def lift_with(self, outcomes: Iterable[tuple[Event, float | None]]) -> RunningLift:
+    def lift_with(self, events: Iterable[tuple[Event, Rules]]) -> RunningLift:
         """The lift over the baseline, with more events. Only those shown at random can tell it."""
         rows = [
             (reward, event.probabilities[event.drawn], event.drawn == 0)
-            for event, reward in outcomes
-            if reward is not None and event.mode == "Online"
+            for event, rules in events
+            if event.mode == "Online" and (reward := event.outcome(rules).reward) is not None
         ]
         lift = RunningLift.from_json(self.lift_sums)
         if rows:

@@ -1,4 +1,4 @@
-"""The threads that follow the ledger, off the request path: one learns, one keeps house."""
+"""The threads that follow the ledger, off the request path: learning and housekeeping."""
 
 import logging
 import os
@@ -27,7 +27,7 @@ RETENTION_SECONDS = 3600
 # Handing a model to the workers, and storing one, each take at most this share of the time.
 PUBLISHING_SHARE = 0.03
 CHECKPOINT_SHARE = 0.01
-CHECKPOINT_SECONDS = 1.0  # of learning, at least, between two stored snapshots
+CHECKPOINT_SECONDS = (1.0, 20.0)  # the least and the most learning between stored snapshots
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ class Trainer:
         self.status = self._status(head)
         self._published: tuple[int, int] | None = None
         self._publish_at = 0.0
-        self._unsaved_seconds, self._checkpoint_seconds = 0.0, 0.0
+        self._unsaved_seconds, self._checkpoint_after = 0.0, CHECKPOINT_SECONDS[0]
         self._stopping = threading.Event()
         self._retention_due = threading.Event()
         self._stepped = threading.Condition()
@@ -135,9 +135,7 @@ class Trainer:
         with self._stepped:
             self._syncs_done = syncs
             self._stepped.notify_all()
-        if self._unsaved_seconds > max(
-            CHECKPOINT_SECONDS, self._checkpoint_seconds / CHECKPOINT_SHARE
-        ):
+        if self._unsaved_seconds > self._checkpoint_after:
             self._checkpoint()
         return 0 if replay.position < limit else IDLE_SECONDS
 
@@ -156,14 +154,14 @@ class Trainer:
         return Status(head, self._replay.position, msgspec.json.encode(self._replay.progress))
 
     def _publish(self, head: Head, *, at_once: bool) -> None:
-        bulletin, replay, started = self.bulletin, self._replay, time.monotonic()
+        bulletin, replay, started = self.bulletin, self._replay, time.thread_time()
         version = (replay.generation, replay.progress.tally.learned)
-        due = at_once or started >= self._publish_at
+        due = at_once or time.monotonic() >= self._publish_at
         model = None
         if due and version != self._published and not self.status.relearning:
             model, self._published = replay.bandit.to_bytes(), version
-            cost = time.monotonic() - started + bulletin.load_seconds
-            self._publish_at = started + cost / PUBLISHING_SHARE
+            cost = time.thread_time() - started + bulletin.load_seconds
+            self._publish_at = time.monotonic() + cost / PUBLISHING_SHARE
         if head.settings != bulletin.settings:
             self._retention_due.set()
         elif model is None:
@@ -174,7 +172,9 @@ class Trainer:
         self._unsaved_seconds, started = 0.0, time.monotonic()
         if self._replay.position >= self._replay.generation >= 0:
             self._ledger.keep("latest", self._replay.snapshot())
-            self._checkpoint_seconds = time.monotonic() - started
+            least, most = CHECKPOINT_SECONDS
+            affordable = (time.monotonic() - started) / CHECKPOINT_SHARE
+            self._checkpoint_after = min(max(affordable, least), most)
 
     def _tidy(self, ledger: Ledger) -> float:
         ledger.database.tidy()

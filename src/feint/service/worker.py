@@ -57,7 +57,8 @@ class Worker:
         threading.Thread(target=self._follow_news, daemon=True).start()
 
     async def __call__(self, scope: Any, proto: Any) -> None:
-        started, name, method, headers = time.perf_counter(), "unknown", scope.method, scope.headers
+        started, name, headers = time.perf_counter(), "unknown", scope.headers
+        method = "GET" if scope.method == "HEAD" else scope.method
         try:
             if scope.path != "/health" and not holds_key(self._key, method, headers):
                 raise _unauthorized(method)
