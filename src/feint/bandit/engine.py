@@ -32,6 +32,11 @@ class Engine(Part):
     untouched: Scratch[bool]  # Whether nothing has been learned since the last draw.
 
     def __init__(self, explorer: Explorer, seed: int | None) -> None:
+        if explorer.has_learned:
+            raise ValueError(
+                f"This {type(explorer).__name__} has learned in another bandit, and cannot leave "
+                "it. Give a new explorer, or copy the whole bandit with copy.deepcopy."
+            )
         self.turn, self.explorer, self.sampler = Turn(seed or 0), explorer, RandomStream(seed)
         self.provenance = Provenance()
         self.matcher: Matcher | None = None  # Made when actions with features are first learned.
@@ -205,7 +210,7 @@ class Engine(Part):
         if turn.features.unnamed:
             turn.features.name_features(context())
         if self.unnamed:
-            self.unnamed = False
+            self.unnamed, self.explorer.has_learned = False, True
             for position in (turn.chosen,) if turn.offered > _FEW_ACTIONS else range(turn.offered):
                 if row := turn.rows[position]:
                     self.action_names[row] = offer.actions[position]

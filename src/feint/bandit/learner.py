@@ -6,9 +6,7 @@ import threading
 import weakref
 from collections.abc import Iterable
 from copy import deepcopy
-from decimal import Decimal
 from math import isfinite
-from numbers import Real
 from pathlib import Path
 from time import time
 from typing import Any, Self
@@ -22,6 +20,7 @@ from feint.bandit.driver import Driver, Progress
 from feint.bandit.engine import DRAW, DRAW_BEST, ESTIMATE, LOOK, Engine
 from feint.bandit.offer import Action, Actions, Offer, read_offer
 from feint.bandit.provenance import Provenance
+from feint.bandit.rewards import checked_reward, checked_rewards
 from feint.bandit.stream import Stream
 from feint.compiled.bits import RandomStream
 from feint.features import Context, read_context, read_rows
@@ -153,7 +152,7 @@ class Learner:
     def learn(self, decision: Decision, reward: float) -> None:
         """Learn a decision's reward, at any later time. Higher is better."""
         if type(decision) is not Decision or type(reward) is not float or not isfinite(reward):
-            reward = _checked(decision, reward)
+            reward = checked_reward(decision, reward)
         lock, offer = self._lock, decision.offer
         try:
             lock.acquire()
@@ -184,9 +183,7 @@ class Learner:
             raise ValueError(
                 f"There are {len(decisions)} decisions but {len(rewards)} rewards. Give one each."
             )
-        floats = {*map(type, rewards)} == {float} and isfinite(sum(rewards))
-        if not floats or {*map(type, decisions)} != {Decision}:
-            rewards = list(map(_checked, decisions, rewards))
+        rewards = checked_rewards(decisions, rewards)
         with self._lock:
             self._driver.learn_many(decisions, rewards)
 
@@ -265,26 +262,6 @@ class Learner:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._start(**state)
-
-
-def _checked(decision: Decision, reward: Any) -> float:
-    if type(decision) is not Decision:
-        raise TypeError(
-            f"learn got {reprlib.repr(decision)}, but needs the Decision that decide returned."
-        )
-    if type(reward) not in (float, int, bool, np.float64) and not isinstance(
-        reward, Real | Decimal | np.bool_
-    ):
-        raise TypeError(f"The reward is {reprlib.repr(reward)}, but must be a number.")
-    try:
-        if isfinite(reward):
-            return float(reward)
-    except OverflowError:
-        pass
-    raise ValueError(
-        f"The reward is {reprlib.repr(reward)}, but must be a finite float. If nothing happened, "
-        "learn 0; if the outcome is unknown, do not learn this decision."
-    )
 
 
 def _after_fork() -> None:

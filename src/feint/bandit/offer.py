@@ -4,6 +4,7 @@ import reprlib
 import struct
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from enum import Enum
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -43,10 +44,10 @@ class Offer(NamedTuple):
 
 
 def _plain(action: Any) -> Action:
-    if isinstance(action, np.str_ | np.integer):
-        return action.item()
-    if isinstance(action, str | int) and not isinstance(action, bool):
-        return action
+    if isinstance(action, str | int | np.integer) and not isinstance(action, bool):
+        if isinstance(action, Enum):
+            return action
+        return str.__str__(action) if isinstance(action, str) else int(action)
     raise TypeError(
         f"The action {reprlib.repr(action)} is a {type(action).__name__}, but actions are strings "
         "or integers. Name it, and give anything else about it as its features."

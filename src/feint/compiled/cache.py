@@ -6,6 +6,7 @@ import logging
 import os
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import platformdirs
@@ -55,8 +56,11 @@ def cache_for(function: Any, signature: tuple[Any, ...]) -> Any:
         def load_overload(self, signature: Any, context: Any) -> Any:
             # Kernels need none of numba's runtime, whose start-up the base class would wait for.
             with contextlib.suppress(OSError):
-                if loaded := self._load_overload(signature, context):
-                    return loaded
+                try:
+                    if loaded := self._load_overload(signature, context):
+                        return loaded
+                except (EOFError, UnpicklingError):  # Cut short, as by a crash.
+                    self.flush()
             announce()
             return None
 

@@ -78,9 +78,14 @@ class Part:
             raise TypeError(f"Two parts are named {cls.class_name}, and would share their code.")
         Part.classes[cls.class_name] = cls
         cls.fields, cls._size = {}, 1
-        for name, hint in get_type_hints(cls, include_extras=True).items():
+        # Only feint's own annotations make fields, so a user's need not even resolve.
+        hints: dict[str, Any] = {}
+        for base in (cls,) if ours else reversed(cls.__mro__):
+            if base.__module__.startswith("feint."):
+                hints |= get_type_hints(base, include_extras=True)
+        for name, hint in hints.items():
             kind, scratch = _kind_of(hint)
-            if kind is None or not (ours or name in _inherited(cls)):
+            if kind is None:
                 continue
             field = cls.fields[name] = Field(cls._size, kind, scratch)
             cls._size += 1 + (kind.dimensions if isinstance(kind, ArrayKind) else 0)
@@ -133,7 +138,3 @@ class Part:
             setattr(
                 self, name, np.zeros(value, field.kind.dtype) if field and field.scratch else value
             )
-
-
-def _inherited(cls: type[Part]) -> set[str]:
-    return {name for base in cls.__bases__ for name in getattr(base, "fields", ())}

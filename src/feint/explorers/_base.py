@@ -9,6 +9,8 @@ from feint.models._turn import PRIOR_MEAN
 class Explorer(Trainable):
     """Gives each offered action a probability. Only `learn` and the hooks may change it."""
 
+    has_learned = False  # Once it has, its state is tied to its bandit's slots and rows.
+
     @kernel
     def distribute(self, turn: Turn) -> None:
         """Fill `turn.probabilities[:turn.offered]`, to sum to 1. The bandit draws from them."""

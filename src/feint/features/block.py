@@ -84,7 +84,7 @@ def _frame(frame: Any, place: Callable[[int], str]) -> Block:
 
 
 def _side_by_side(columns: list[Any], rows: int) -> Any:
-    """As `np.column_stack`, but in strips that fit the processor's cache, which is twice as fast."""
+    """As `np.column_stack`, but in strips that fit the processor's cache."""
     matrix, strip = np.empty((rows, len(columns))), np.empty((len(columns), min(rows, 1000)))
     for start in range(0, rows, 1000):
         part = strip[:, : rows - start]

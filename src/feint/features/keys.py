@@ -21,7 +21,7 @@ ROOT = -2
 
 @lru_cache(maxsize=1 << 14)
 def action_key(action: str | int) -> int:
-    text = f"s{action}" if isinstance(action, str) else f"i{action}"
+    text = "s" + action if isinstance(action, str) else f"i{int(action)}"  # An enum, by its value.
     digest = blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
     return int.from_bytes(digest, "little", signed=True)
 

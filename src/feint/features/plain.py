@@ -98,8 +98,10 @@ class _Copier:
             raise ValueError(
                 f"{_place(path)} is nested over {MAX_DEPTH} levels deep, the limit. Flatten it."
             )
+        is_mapping = isinstance(value, Mapping) or _is_pandas(value, "Series")
+        if not is_mapping and hasattr(value, "__array__"):
+            value = value if isinstance(value, np.ndarray) else np.asarray(value)
         is_array = isinstance(value, np.ndarray) and value.ndim
-        is_mapping = not is_array and (isinstance(value, Mapping) or _is_pandas(value, "Series"))
         if not (is_array or is_mapping or isinstance(value, list | tuple | set | frozenset)):
             raise TypeError(
                 f"{_place(path)} is {reprlib.repr(value)}, of type {type(value).__name__}. Use a "

@@ -1,6 +1,5 @@
 """Play a table as a bandit task: only the reward of the action drawn is revealed."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -85,7 +84,6 @@ def simulate(
     table: Any,
     *,
     label: str | None = None,
-    rewards: Sequence[str] | None = None,
     explorer: str | explorers.Explorer = explorers.DEFAULT,
     seed: int = 0,
     shuffle: bool = True,
@@ -93,11 +91,12 @@ def simulate(
     rounds: int | None = None,
     min_exploration: float = 0.0,
     progress: Progress | None = None,
+    **options: Any,
 ) -> Simulation:
     """Play a path, a data frame, a list of mappings or a built-in table, one row a round.
 
-    The actions are the sorted values of the column `label`, and the right one pays 1. Or they are
-    the columns `rewards`, and each pays what its column says. Ranking data has a round per query.
+    The actions are the sorted values of the column `label`, and the right one pays 1. Other
+    `options` go to `read_table`, such as `rewards` for a column of rewards for each action.
     Rewards arrive together after each `batch` rounds, `rounds` stops early, and `progress` is
     called with the rounds done and their total.
 
@@ -105,7 +104,7 @@ def simulate(
     True
     """
     explorer = explorers.make(explorer)  # A mistaken name should not wait for a large file.
-    return Task(read_table(table, label=label, rewards=rewards)).play(
+    return Task(read_table(table, label=label, **options)).play(
         explorer,
         seed=seed,
         shuffle=shuffle,

@@ -1,0 +1,46 @@
+"""Check what `learn` is given, before anything is learned."""
+
+import reprlib
+from contextlib import suppress
+from decimal import Decimal
+from math import isfinite
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from feint.bandit.decision import Decision
+
+_NUMBERS = {float, int, bool, np.float64}
+
+
+def checked_reward(decision: Decision, reward: Any) -> float:
+    if type(decision) is not Decision:
+        raise TypeError(
+            f"learn got {reprlib.repr(decision)}, but needs the Decision that decide returned."
+        )
+    if type(reward) not in _NUMBERS and not isinstance(reward, Real | Decimal | np.bool_):
+        raise TypeError(f"The reward is {reprlib.repr(reward)}, but must be a number.")
+    try:
+        if isfinite(reward):
+            return float(reward)
+    except OverflowError:
+        pass
+    raise ValueError(
+        f"The reward is {reprlib.repr(reward)}, but must be a finite float. If nothing happened, "
+        "learn 0; if the outcome is unknown, do not learn this decision."
+    )
+
+
+def checked_rewards(decisions: list[Decision], rewards: list[Any]) -> list[float]:
+    if {*map(type, decisions)} == {Decision} and {*map(type, rewards)} <= _NUMBERS:
+        with suppress(OverflowError):
+            if isfinite(sum(floats := list(map(float, rewards)))):
+                return floats
+    floats = []
+    try:
+        for decision, reward in zip(decisions, rewards, strict=True):
+            floats.append(checked_reward(decision, reward))
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"Row {len(floats)}: {error}") from None
+    return floats

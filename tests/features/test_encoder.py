@@ -1,0 +1,94 @@
+"""Scaling against NumPy's moments, and the vocabulary against a dict."""
+
+import numpy as np
+import pytest
+
+from feint.features import Encoder, Vocabulary, read_context
+
+
+def encode(encoder, context):
+    keys, values, _ = read_context(context)
+    assert encoder.encode(np.frombuffer(keys, np.int64), np.frombuffer(values))
+    return encoder.values[1 : encoder.count].tolist()
+
+
+def trained(contexts):
+    encoder = Encoder()
+    for context in contexts:
+        encode(encoder, context)
+        if encoder.strangers:
+            encoder.make_room()
+            encoder.admit()
+            encode(encoder, context)
+        encoder.observe()
+    return encoder
+
+
+@pytest.mark.parametrize(
+    ("centre", "unit", "rounds"), [(0, 1, 12_000), (1.7e9, 30, 900), (0, 1e-90, 900)]
+)
+def test_numbers_become_z_scores(centre, unit, rounds):
+    values = centre + unit * np.random.default_rng(0).normal(size=rounds)
+    encoder = trained({"x": value} for value in values)
+    for score in (-2, 0, 1):
+        scaled = encode(encoder, {"x": values.mean() + score * values.std()})
+        assert scaled == pytest.approx([score], abs=0.1)
+
+
+@pytest.mark.parametrize("place", [0, 1, 3, 50, 400])
+@pytest.mark.parametrize("outlier", [1e9, -1e300])
+def test_an_outlier_does_not_wreck_the_scale(place, outlier):
+    values = np.random.default_rng(1).normal(size=1000)
+    values[place] = outlier
+    encoder = trained({"x": value} for value in values)
+    assert encode(encoder, {"x": 1.0}) == pytest.approx([1], abs=0.25)
+    assert abs(encode(encoder, {"x": outlier})[0]) == pytest.approx(5)
+
+
+def test_a_constant_scores_0_and_a_category_1():
+    encoder = trained([{"x": 0.1, "c": "a"}] * 100)
+    assert (encode(encoder, {"x": 0.1}), encode(encoder, {"c": "a"})) == ([0], [1])
+    assert encode(encoder, {"x": None, "c": "new", "y": 1}) == []
+
+
+def test_the_dense_path_gives_what_the_general_one_does():
+    rows = np.random.default_rng(2).normal(size=(50, 11))
+    encoder = trained(rows)
+    straight = encode(encoder, rows[0])
+    assert encoder.in_order
+    assert encode(encoder, np.r_[np.nan, rows[0, 1:]]) == straight[1:]
+    assert not encoder.in_order
+    assert encode(encoder, rows[0]) == straight
+    assert encode(encoder, rows[0, :4]) == straight[:4]
+
+
+@pytest.mark.parametrize("width", [8, 48])
+def test_folding_keeps_own_slots_and_hashes_the_rest(width):
+    encoder = trained(np.random.default_rng(3).normal(size=(50, 40)))
+    for slot in range(1, 41):
+        row = np.full(40, np.nan)
+        row[slot - 1] = 1.0
+        (value,), dense = encode(encoder, row), np.full(48, 9.0)
+        encoder.fold(dense, width)
+        assert dense[0] == 1
+        assert np.abs(dense[1:width]).sum() == abs(value)
+        assert slot >= width or dense[slot] == value
+
+
+def test_ids_get_no_slot_but_a_key_that_comes_twice_does():
+    encoder = trained({"id": f"u{t}", "late": "a" if t > 400 else None} for t in range(500))
+    assert encoder.vocabulary.end == 1 + 16 + 1
+    assert encode(encoder, {"late": "a"}) == [1]
+
+
+def test_the_vocabulary_evicts_those_idle_longest():
+    vocabulary, slots, used = Vocabulary(64), {}, {}
+    for t, key in enumerate(np.random.default_rng(4).integers(1, 300, 2000).tolist(), 1):
+        assert vocabulary.find(key) == slots.get(key, 0)
+        if key not in slots:
+            emptied = vocabulary.make_room(1, np.zeros(0, int)).tolist()
+            oldest = sorted(slots, key=used.get)[: len(emptied)]
+            assert sorted(map(slots.pop, oldest)) == sorted(emptied)
+            slots[key] = vocabulary.admit(key, t)
+        vocabulary.last_used[slots[key]] = used[key] = t
+        assert len(set(slots.values())) == len(slots) < vocabulary.capacity <= 64
