@@ -14,7 +14,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from speed_players import Feint, Gittins, Mabwiser, River, VowpalWabbit
+from speed_players import Feint, Gittins, ItsLearningThread, Mabwiser, River, VowpalWabbit
 from speed_workloads import Workload, workloads
 
 from feint import explorers
@@ -22,7 +22,8 @@ from feint import explorers
 JOBS = ["call", "batch", "simulate", "save", "command"]
 DESIGN_SIZES = ["10x2", "32x10", "136x26"]
 PEERS = {
-    "epsilon-greedy": [VowpalWabbit, Gittins],
+    "epsilon-greedy": [VowpalWabbit, ItsLearningThread, Gittins],
+    "squarecb": [VowpalWabbit, ItsLearningThread],
     "linucb": [Mabwiser, River],
 }
 
@@ -31,16 +32,24 @@ def measure(job: str, load: Workload, explorer: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         players = {}
         for library in (Feint, *PEERS.get(explorer, [VowpalWabbit])):
-            if hasattr(library, job):
-                if player := getattr(library(load, Path(folder), explorer), job)():
-                    players[library.__name__] = player
-                elif library is Feint:
-                    return {}
+            if player := getattr(library(load, Path(folder), explorer), job, lambda: None)():
+                players[library.__name__] = player
+            elif library is Feint:
+                return {}
         gc.freeze()  # Nobody should pay for collections that scan the prepared inputs.
-        repeats = 3 if job in ("simulate", "command") else 9
+        repeats = 3 if job in ("simulate", "command") else 7
         turns = [[player() for player in players.values()] for _ in range(repeats)]
         gc.unfreeze()
     return dict(zip(players, map(statistics.median, zip(*turns, strict=True)), strict=True))
+
+
+def usual_explorers(job: str, name: str) -> list[str]:
+    """Each explorer where some peer does the same job, and the two learned ones at three sizes."""
+    chosen = ["epsilon-greedy"] + ["linucb"] * (job in ("call", "batch", "save"))
+    if name in DESIGN_SIZES:
+        chosen += ["squarecb"] * (job in ("call", "simulate"))
+        chosen += ["melee", explorers.DEFAULT] * (job == "call")
+    return list(dict.fromkeys(chosen))
 
 
 def main() -> None:
@@ -50,15 +59,14 @@ def main() -> None:
     )
     parser.add_argument("--job", nargs="+", choices=JOBS, default=JOBS)
     parser.add_argument("--input", nargs="+", choices=list(loads), default=list(loads))
-    parser.add_argument("--explorer", nargs="+", help="by default five, some on three inputs alone")
+    parser.add_argument("--explorer", nargs="+", help="by default, those that peers also have")
     options = parser.parse_args()
 
     print("| job | input | explorer | feint | peers |\n| --- | --- | --- | --- | --- |")
     for name in options.input:
         load = loads.pop(name)
-        others = ["squarecb", "melee", explorers.DEFAULT] if name in DESIGN_SIZES else []
         for job in options.job:
-            for explorer in options.explorer or dict.fromkeys([*PEERS, *others]):
+            for explorer in options.explorer or usual_explorers(job, name):
                 if seconds := measure(job, load, explorer):
                     own = seconds.pop("Feint")
                     peers = [f"{p} {1e6 * s:,.1f} ({s / own:.1f}×)" for p, s in seconds.items()]

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +29,8 @@ import feint
 
 Player = Callable[[], float]
 BATCH = 250
-_SLICE_SECONDS = 0.05
-_STREAM_CELLS = 6_000_000
+_SLICE_SECONDS = 0.02
+_STREAM_CELLS = 5_000_000
 
 
 def _timed(work: Callable[[], object], units: int = 1, clock: Any = time.process_time) -> Player:
@@ -42,7 +43,7 @@ def _timed(work: Callable[[], object], units: int = 1, clock: Any = time.process
 
 
 def _sliced(play: Callable[[list[Any]], None], rounds: Any, each: int = 1, warm: int = 0) -> Player:
-    """Go round and round the workload, a twentieth of a second at a time."""
+    """Go round and round the workload, a fiftieth of a second at a time."""
     stream = itertools.cycle(rounds)
 
     def take(count: int) -> float:
@@ -50,7 +51,7 @@ def _sliced(play: Callable[[list[Any]], None], rounds: Any, each: int = 1, warm:
         return _timed(lambda: play(part), count * each)()
 
     take(max(2, warm // each))
-    count = math.ceil(_SLICE_SECONDS / each / take(max(1, 20 // each)))
+    count = math.ceil(_SLICE_SECONDS / each / take(max(1, 5 // each)))
     return lambda: take(count)
 
 
@@ -101,7 +102,7 @@ class Feint:
         )
 
     def save(self) -> Player:
-        self.call()
+        self.batch()
         path = self.folder / "model.feint"
         return _timed(lambda: (self.bandit.save(path), feint.load(path)))
 
@@ -157,8 +158,8 @@ class VowpalWabbit:
         options = f"--cbify {load.actions} {self.rule} --quiet -d {path}"
         return options, load.rounds * _repeats(load)
 
-    def simulate(self) -> Player:
-        """Native, from its cache file. The thread that reads the file is not charged."""
+    def simulate(self, clock: Any = time.process_time) -> Player:
+        """Native, from its cache file."""
         options, rounds = self._stream()
 
         def run() -> None:
@@ -166,7 +167,7 @@ class VowpalWabbit:
 
         if not (self.folder / "table.vw.cache").exists():
             run()
-        return _timed(run, rounds, time.thread_time)
+        return _timed(run, rounds, clock)
 
     def save(self) -> Player:
         self.call()
@@ -178,6 +179,13 @@ class VowpalWabbit:
     def command(self) -> Player:
         options, rounds = self._stream()
         return _process(["vowpalwabbit", *options.split()], rounds)
+
+
+class ItsLearningThread:
+    """Vowpal Wabbit's native run, as if the thread that reads its cache file cost nothing."""
+
+    def __init__(self, load: Workload, folder: Path, explorer: str) -> None:
+        self.simulate = partial(VowpalWabbit(load, folder, explorer).simulate, time.thread_time)
 
 
 class Gittins:
@@ -200,6 +208,14 @@ class Gittins:
         return _sliced(play, zip(load.flat, load.labels, strict=True))
 
     batch = call
+
+    def save(self) -> Player:
+        def work() -> None:
+            self.path.write_text(gittins.serialize(self.state))
+            gittins.deserialize(self.path.read_text())
+
+        self.call()
+        return _timed(work)
 
 
 class Mabwiser:

@@ -207,7 +207,6 @@ MISTAKES = [
     (lambda b, d: b.learn_many([d, None], [1.0, 1.0]), "Row 1: learn got None"),
     (lambda b, d: b.learn_many([d, d], [1.0]), "2 decisions but 1 rewards"),
     (lambda b, d: setattr(b, "min_exploration", 1.5), "min_exploration is 1.5"),
-    (lambda b, d: feint.Bandit(explorer=b.explorer), "learned in another bandit"),
     (lambda b, d: feint.Bandit(explorer="linucd"), "Did you mean 'linucb'"),
     (lambda b, d: feint.Bandit(explorer="linucb:alpha=-1"), "alpha is -1"),
     (lambda b, d: feint.Bandit(explorer="linucb:alpha=big"), "must be a number"),
@@ -231,6 +230,16 @@ def test_bad_input_is_named_and_changes_nothing(bandit):
         with pytest.raises((TypeError, ValueError), match=message):
             mistake(bandit, decision)
         assert bandit.to_bytes() == before, message
+
+
+@pytest.mark.parametrize("recipe", ["linucb:alpha=0.3", feint.explorers.LinUCB(alpha=0.3)])
+def test_a_trained_bandits_explorer_starts_afresh_in_another(recipe):
+    trained = feint.Bandit(ACTIONS, explorer=recipe, seed=0)
+    first = play(trained, game(60))
+    again = feint.Bandit(
+        ACTIONS, explorer=feint.Bandit.from_bytes(trained.to_bytes()).explorer, seed=0
+    )
+    assert outcomes(play(again, game(60))) == outcomes(first)
 
 
 def test_the_limits_themselves_are_allowed():

@@ -42,8 +42,11 @@ def play_here(bandit, rounds):
 
 
 def test_a_seed_and_a_saved_file_replay_in_other_processes(tmp_path):
-    path, fresh = tmp_path / "model", "feint.Bandit(['a', 'b', 'c'], seed={})".format
-    here = play_here(feint.Bandit(["a", "b", "c"], seed=0), range(80))
+    path, fresh = (
+        tmp_path / "model",
+        "feint.Bandit(['a', 'b', 'c'], min_exploration=0.2, seed={})".format,
+    )
+    here = play_here(feint.Bandit(["a", "b", "c"], min_exploration=0.2, seed=0), range(80))
     bandit = feint.Bandit(["a", "b"], explorer="squarecb:scale=3", min_exploration=0.1, seed=4)
     play_here(bandit, range(300))
     bandit.save(path)

@@ -60,7 +60,7 @@ def test_any_context_reads_as_its_named_entries_in_key_order(context):
 @given(contexts)
 def test_order_json_and_unusual_mappings_change_nothing(context):
     assert read(backwards(context)) == read(context)
-    assert read(json.loads(json.dumps(context).replace("NaN", "null"))) == read(context)
+    assert read(json.loads(json.dumps(context), parse_constant=lambda nan: None)) == read(context)
     assert read(types.MappingProxyType(context)) == read(context)
 
 

@@ -109,7 +109,7 @@ def test_with_no_table_it_plays_digits_and_can_plot_and_save(command, tmp_path):
     ("text", "arguments", "message"),
     [
         ("", "absent.csv --label y", "absent.csv"),
-        ("", "skies.csv --label coat", "'sky'"),
+        ("", "skies.csv --label hat", "'sky'"),
         ("", "skies.csv", "label"),
         ("", "--label wear", "no table"),
         ("", "t.csv --label y", "empty"),

@@ -32,11 +32,6 @@ class Engine(Part):
     untouched: Scratch[bool]  # Whether nothing has been learned since the last draw.
 
     def __init__(self, explorer: Explorer, seed: int | None) -> None:
-        if explorer.has_learned:
-            raise ValueError(
-                f"This {type(explorer).__name__} has learned in another bandit, and cannot leave "
-                "it. Give a new explorer, or copy the whole bandit with copy.deepcopy."
-            )
         self.turn, self.explorer, self.sampler = Turn(seed or 0), explorer, RandomStream(seed)
         self.provenance = Provenance()
         self.matcher: Matcher | None = None  # Made when actions with features are first learned.

@@ -34,7 +34,8 @@ class Learner:
     """Chooses among actions from a context, and learns from the reward of the one chosen.
 
     `actions` are strings or integers, or a mapping from each to its features. `explorer` is a name
-    with optional parameters, such as `"linucb:alpha=0.5"`, or an object from `feint.explorers`.
+    with optional parameters, such as `"linucb:alpha=0.5"`, or an object from `feint.explorers`,
+    which is copied without anything that it has learned.
     `min_exploration` is a share of the probability that is spread evenly over the offered actions.
     """
 
@@ -47,7 +48,11 @@ class Learner:
         seed: int | None = None,
     ) -> None:
         seed = None if seed is None else whole("seed", seed, least=0)
-        self._start(Engine(explorers.make(explorer), seed), actions, seed is not None)
+        if isinstance(explorer, explorers.Explorer) and explorer.has_learned:
+            (explorer,) = explorer.origin
+        own = explorers.make(explorer)
+        own.origin = (deepcopy(explorer),)  # In a tuple, so that it does not count as a child.
+        self._start(Engine(own, seed), actions, seed is not None)
         self.min_exploration = min_exploration
 
     def _start(self, engine: Engine, actions: Actions | None, seeded: bool) -> None:

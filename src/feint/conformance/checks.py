@@ -16,6 +16,7 @@ from feint.conformance.games import (
     play,
     require,
     require_distribution,
+    require_estimates,
     require_same,
 )
 from feint.explorers import Explorer
@@ -64,8 +65,7 @@ def changes_only_by_learning(subject: Subject) -> None:
     for context, rewards in subject.game:
         decisions.append(bandit.decide(context, list(rewards)))
         bandit.probabilities({"x": 9.0, "other": "key"}, ["b", "stranger"])
-        expected = bandit.expected_rewards(context, list(rewards))
-        require(all(map(math.isfinite, expected.values())), f"It expects the rewards {expected}.")
+        require_estimates(bandit, context, list(rewards))
         bandit.learn(decisions[-1], rewards[decisions[-1].action])
     require_same(decisions, subject.decisions, "With other questions asked between the calls")
 
@@ -129,6 +129,7 @@ def learns_from_other_policies(subject: Subject) -> None:
     rewards = [paid[offer.actions[at]] for (_, paid), at in zip(game, positions, strict=True)]
     contexts = read_block([context for context, _ in game])
     bandit.run(Stream.log(contexts, [offer], positions, chances, rewards))
+    require_estimates(bandit, game[0].context, offer.actions)
     play(bandit, game[:5])
 
 

@@ -50,6 +50,11 @@ def require_distribution(decision: Decision) -> None:
     require(valid and decision.probability > 0, f"{decision} was drawn from {chances}.")
 
 
+def require_estimates(bandit: Bandit, context: Any, actions: Iterable[Action]) -> None:
+    expected = bandit.expected_rewards(context, actions)
+    require(all(map(math.isfinite, expected.values())), f"It expects the rewards {expected}.")
+
+
 def play(bandit: Bandit, game: Iterable[Round]) -> list[Decision]:
     decisions = []
     for context, rewards in game:

@@ -1,5 +1,7 @@
 """What an explorer is, and the two steps that most of them end with."""
 
+from typing import Any
+
 from feint import models
 from feint.compiled import Floats, kernel
 from feint.models import Model, Trainable, Turn
@@ -9,7 +11,9 @@ from feint.models._turn import PRIOR_MEAN
 class Explorer(Trainable):
     """Gives each offered action a probability. Only `learn` and the hooks may change it."""
 
-    has_learned = False  # Once it has, its state is tied to its bandit's slots and rows.
+    # What it learns is tied to its own bandit, so another bandit starts again from its origin.
+    has_learned = False
+    origin: tuple[Any, ...] = ()
 
     @kernel
     def distribute(self, turn: Turn) -> None:

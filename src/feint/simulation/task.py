@@ -103,7 +103,7 @@ def simulate(
     >>> simulate("digits", explorer="linucb").mean_reward > 0.5
     True
     """
-    explorer = explorers.make(explorer)  # A mistaken name should not wait for a large file.
+    explorers.make(explorer)  # A mistaken name should not wait for a large file.
     return Task(read_table(table, label=label, **options)).play(
         explorer,
         seed=seed,

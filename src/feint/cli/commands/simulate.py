@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from feint.cli import log_options
 from feint.cli.playing import Batch, Label, MinExploration, Rewards, Rounds
 from feint.cli.terminal import AsJson, Seed, note, print_json, progress_bar
 
@@ -20,6 +21,11 @@ def run(
     ] = None,
     label: Label = None,
     rewards: Rewards = None,
+    query: Annotated[
+        str | None, Option(help="Rows that share this column are one round's actions.")
+    ] = None,
+    context: log_options.Context = None,
+    format: log_options.Format = None,
     explorer: Annotated[
         str | None, Option(help="A name with any parameters, such as linucb:alpha=0.5.")
     ] = None,
@@ -32,10 +38,10 @@ def run(
     save: Annotated[Path | None, Option(help="Save the trained bandit to this file.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Play a labelled table as a bandit task, and show the learning curve."""
+    """Play a table as a bandit task, and show the learning curve."""
     if plot and plot.suffix.lower() not in _PICTURES:
         raise ValueError(f"--plot is {plot}, but must end in one of {', '.join(_PICTURES)}.")
-    if table is None and (label or rewards):
+    if table is None and (label or rewards or query or context):
         raise ValueError("A column was named, but no table. Use: feint simulate TABLE --label NAME")
     for path in filter(None, (plot, save)):
         if not path.parent.is_dir():
@@ -53,6 +59,9 @@ def run(
             "digits" if table is None else table,
             label=label,
             rewards=rewards,
+            query=query,
+            context=log_options.names(context),
+            format=format,
             explorer=explorer,
             seed=seed,
             shuffle=shuffle,
