@@ -87,7 +87,8 @@ class Driver:
         if self.plain:
             self.show(row, offer)
         if offer.features or self.matches:
-            self.matches, latest = True, self.matching.before_learning(row, offer, latest)
+            self.matching.before_learning(row, offer, latest)
+            self.matches = True
         status = self.learn_kernel(
             row, offer.keys, decision.position, decision.chances, reward, latest
         )
@@ -122,9 +123,8 @@ class Driver:
     def run(self, stream: Stream, progress: Progress | None = None) -> None:
         """Play a task, or learn a log, to its end."""
         engine, total = self.engine, len(stream)
-        if self.plain or any(offer.features for offer in stream.offers):
+        if self.plain or self.matches or any(offer.features for offer in stream.offers):
             return self._run_round_by_round(stream, progress)
-        engine.turn.matched = False
         run = partial(bind(engine.run, stream, total), stream)
         while (done := stream.learned) < total:
             stop = min(total, done - done % _ROUNDS_BETWEEN_REPORTS + _ROUNDS_BETWEEN_REPORTS)

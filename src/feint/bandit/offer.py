@@ -10,14 +10,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from feint.features import Context, Row, context_of, read_context, refuse_infinite
+from feint.bandit.offer_features import NO_FEATURES, read_features
+from feint.features import Context, Row, context_of
 from feint.features.keys import action_key
 from feint.models import MAX_ACTIONS
 
 Action: TypeAlias = str | int
 Actions: TypeAlias = Iterable[Action] | Mapping[Any, Context]
-
-_NO_FEATURES: Row = (b"", b"", {})
 
 
 class Offer(NamedTuple):
@@ -87,27 +86,13 @@ def read_offer(actions: Actions, standing: Offer | None = None) -> Offer:
     except TypeError:  # Not hashable, or not an action: say which.
         offer = _named(*map(_plain, given))
     if type(actions) is not list and isinstance(actions, Mapping):
-        return offer._replace(features=_features(offer, actions))
+        return offer._replace(features=read_features(offer.actions, actions))
     if standing and standing.features:
         places, rows = map(standing.positions.get, offer.actions), standing.features
-        features = tuple(_NO_FEATURES if place is None else rows[place] for place in places)
+        features = tuple(NO_FEATURES if place is None else rows[place] for place in places)
         return offer._replace(features=features)
     return offer
 
 
 def _bounded(actions: Iterable[Any]) -> list[Any]:
     return [action for action, _ in zip(actions, range(MAX_ACTIONS + 1), strict=False)]
-
-
-def _features(offer: Offer, given: Mapping[Any, Context]) -> tuple[Row, ...] | None:
-    rows: list[Row] = []
-    try:
-        for action in offer.actions:
-            rows.append(read_context(given[action]))
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"Action {offer.actions[len(rows)]!r}: {error}") from None
-    values = np.frombuffer(b"".join([row[1] for row in rows]))
-    if np.isinf(values).any():
-        for action in offer.actions:
-            refuse_infinite(given[action], f"Action {action!r}: ")
-    return tuple(rows) if len(values) else None

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from feint.compiled import Floats, Ints, Part, Scratch, Singles, grown, kernel
-from feint.compiled.bits import mix
+from feint.compiled.bits import mix, unsigned
 from feint.compiled.lanes import clear
 from feint.features.encoder import Encoder
 from feint.features.keys import MAX_FEATURES
@@ -19,8 +19,8 @@ _VECTOR_WORTH = 8.0  # However long, a vector weighs as much as this many lone n
 @kernel
 def run_length(keys: Ints, first: int) -> int:
     """The length of the vector that starts at `first`, or 1 for any other entry."""
-    known, beyond = 1, len(keys) - first + 1
-    length = 2
+    known, beyond = 1, len(keys) - first + 1 if keys[first] >= 0 else 2
+    length = beyond - 1
     while known + 1 < beyond:
         if keys[first + length - 1] == keys[first] + 2 * (length - 1):
             known = length
@@ -37,7 +37,6 @@ class Side(Part):
     that it came from.
     """
 
-    encoder: Encoder
     columns: Ints  # By slot, as is the next.
     gains: Floats
     field_keys: Ints
@@ -46,56 +45,47 @@ class Side(Part):
     scores: Scratch[Floats]
 
     def __init__(self) -> None:
-        self.encoder, self.width = Encoder(), 1
-        capacity = self.encoder.vocabulary.capacity
-        self.columns, self.gains = np.zeros(capacity, np.int64), np.zeros(capacity)
+        self.columns, self.gains, self.width = np.zeros(0, np.int64), np.zeros(0), 1
         self.field_keys = np.zeros(MOST_COLUMNS, np.int64)
         self.dense, self.scores = np.zeros(MOST_COLUMNS, np.float32), np.zeros(MAX_FEATURES)
 
+    def resize(self, slots: int) -> None:
+        self.columns, self.gains = grown(self.columns, slots), grown(self.gains, slots)
+
+    def forget(self, slots: Ints) -> None:
+        self.columns[slots] = self.gains[slots] = 0
+
     @kernel
-    def read(self, keys: Ints, values: Floats) -> bool:
+    def read(self, encoder: Encoder, keys: Ints, values: Floats) -> bool:
         """Returns False if a value is infinite."""
-        if not self.encoder.encode(keys, values):
+        if not encoder.encode(keys, values):
             return False
         dense, scores, columns, gains = self.dense, self.scores, self.columns, self.gains
-        slots, scaled, count = self.encoder.guesses, self.encoder.values, 0
+        slots, scaled, count = encoder.guesses, encoder.values, 0
         clear(dense, self.width)
         dense[0] = 1.0
         for entry in range(len(keys)):
-            slot, score = slots[entry], 0.0
+            slot, score = unsigned(slots[entry]), 0.0
             if slot != 0 and values[entry] == values[entry]:
                 count += 1
-                score = scaled[count]
-                dense[columns[slot]] += gains[slot] * score
+                score = scaled[unsigned(count)]
+                dense[unsigned(columns[slot])] += gains[slot] * score
             scores[entry] = score
         return True
 
     @kernel
-    def observe(self, keys: Ints, values: Floats) -> bool:
-        """Admit and count the entries. Returns False, with nothing changed, if it needs room."""
-        encoder = self.encoder
+    def admit(self, encoder: Encoder, keys: Ints, values: Floats) -> None:
+        """Give a column to each entry that has a slot and no column."""
         encoder.encode(keys, values)
-        newcomers = encoder.newcomers()
-        if newcomers > encoder.vocabulary.room:
-            return False
-        encoder.admit()
-        if newcomers:
-            encoder.encode(keys, values)
-            self._assign_columns(keys, values)
-        encoder.observe()
-        return True
-
-    @kernel
-    def _assign_columns(self, keys: Ints, values: Floats) -> None:
         first = 0
         while first < len(keys):
             length, start = run_length(keys, first), self.width
             gain = math.sqrt(_VECTOR_WORTH / length) if length > _VECTOR_WORTH else 1.0
             for entry in range(first, first + length):
-                slot = self.encoder.guesses[entry]
+                slot = encoder.guesses[entry]
                 if slot == 0 or values[entry] != values[entry] or self.columns[slot] != 0:
                     continue
-                bits, taken = mix(self.encoder.vocabulary.keys[slot]), self.width - start
+                bits, taken = mix(encoder.vocabulary.keys[slot]), self.width - start
                 if self.width < MOST_COLUMNS and taken < _VECTOR_COLUMNS:
                     self.columns[slot], self.gains[slot] = self.width, gain
                     self.field_keys[self.width] = keys[first]
@@ -105,8 +95,3 @@ class Side(Part):
                     self.columns[slot] = self.width - 1 - (bits & 0xFFFFFFFF) % choices
                     self.gains[slot] = gain if bits < 0 else -gain
             first += length
-
-    def make_room(self) -> None:
-        evicted, capacity = self.encoder.make_room(), self.encoder.vocabulary.capacity
-        self.columns, self.gains = grown(self.columns, capacity), grown(self.gains, capacity)
-        self.columns[evicted] = 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from feint.compiled import Floats, Ints, Ints2, Part, Scratch, Singles, kernel
 from feint.compiled.bits import mix
-from feint.compiled.lanes import clear
+from feint.compiled.lanes import LANES, clear, load, multiply_add, spread, total
 from feint.features.side import Side, run_length
 
 # What an action's terms begin with: three wide models' predictions, and then the comparisons.
@@ -96,10 +96,7 @@ class Comparisons(Part):
     def _multiply(self, ours: Floats, theirs: Floats, pair: int, terms: Floats) -> None:
         """With the action's size, a dot product can also express a distance."""
         products = self.products[pair * _PRODUCTS_PER_PAIR : self.span]
-        dot, size, length = 0.0, 0.0, len(ours)
-        for i in range(length):
-            dot += ours[i] * theirs[i]
-            size += theirs[i] * theirs[i]
+        dot, size, length = _dot(ours, theirs), _dot(theirs, theirs), len(ours)
         for i in range(min(length, _PRODUCTS_PER_PAIR, len(products))):
             products[i] = ours[i] * theirs[i]
         terms[DOT + pair] += dot / (math.sqrt(length) if length < _EMBEDDING else 0.25 * length)
@@ -120,11 +117,17 @@ def _pair(listed: Ints, ours: int, theirs: int, listing: bool) -> int:
 @kernel
 def _cosine(ours: Floats, theirs: Floats) -> float:
     """0 if either has a gap, or is too large or too small to square."""
-    dot, our_size, their_size = 0.0, 0.0, 0.0
-    for i in range(len(ours)):
-        one, other = float(ours[i]), float(theirs[i])
-        dot += one * other
-        our_size += one * one
-        their_size += other * other
-    sizes = math.sqrt(our_size) * math.sqrt(their_size)
-    return dot / sizes if 0.0 < sizes < math.inf else 0.0
+    sizes = math.sqrt(_dot(ours, ours)) * math.sqrt(_dot(theirs, theirs))
+    return _dot(ours, theirs) / sizes if 0.0 < sizes < math.inf else 0.0
+
+
+@kernel
+def _dot(left: Floats, right: Floats) -> float:
+    """Of arrays that are not padded."""
+    whole, sums = len(left) & -LANES, spread(0.0, left)
+    for i in range(0, whole, LANES):
+        sums = multiply_add(load(left, i), load(right, i), sums)
+    dot = total(sums)
+    for i in range(whole, len(left)):
+        dot += left[i] * right[i]
+    return dot  # type: ignore[no-any-return]

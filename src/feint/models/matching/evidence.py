@@ -13,7 +13,7 @@ from feint.models._turn import PRIOR_MEAN
 from feint.models.matching.basis import Basis
 from feint.models.matching.comparisons import COSINE, EQUAL, EXTRAS, SIZE
 
-_CONVICTION = 0.5  # A group's first guess counts as this many well-determined weights.
+_CONVICTION = 0.25  # A group's first guess counts as this many well-determined weights.
 _NOISE_CONVICTION = 2.0
 _LEAST_NOISE = 1e-4
 _DISCOUNTS = (1.0, 0.2, 0.03, 0.002)
@@ -107,5 +107,7 @@ class Evidence(Part):
 
 
 def _inverse(precision: Floats2) -> Floats2:
-    inverse = np.linalg.inv(precision)
-    return 0.5 * (inverse + inverse.T)
+    from scipy.linalg import cholesky, lapack
+
+    root, _ = lapack.dtrtri(cholesky(precision, lower=True), lower=True)
+    return root.T @ root  # type: ignore[no-any-return]

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from feint.compiled import Floats, Ints, Scratch, Singles2, kernel
-from feint.compiled.objects import as_floats, as_ints
+from feint.compiled.kernels import bind
 from feint.compiled.lanes import clear, padded
+from feint.compiled.objects import as_floats, as_ints, item_of
+from feint.features import Encoder, Row
 from feint.features.side import Side
 from feint.models._base import Trainable
 from feint.models._turn import Turn
@@ -25,11 +27,8 @@ from feint.models.matching.regression import Regression
 from feint.models.matching.wide import Wide
 
 DONE, NOT_READY, REFIT = range(3)
-Entries = tuple[bytes, bytes]
-"""A context's keys and values."""
-Catalogue = tuple[bytes, bytes, bytes]
-"""All actions' keys, their values, and the byte at which each action starts. If they share their
-keys, these are given once, and the starts are empty."""
+Catalogue = tuple[Row, ...]
+"""The offered actions' features, by position."""
 
 _MOST_CROSSES = 400
 _LONGEST_WAIT = 2048
@@ -37,15 +36,12 @@ _SLACK, _ALARM = 0.1, 30.0  # Of the sum of shortfalls, in deviations, that sugg
 
 
 @kernel
-def _entries(catalogue: Catalogue, position: int) -> tuple[Ints, Floats]:
-    keys, values, starts = as_ints(catalogue[0]), as_floats(catalogue[1]), as_ints(catalogue[2])
-    if len(starts) == 0:
-        return keys, values[position * len(keys) : (position + 1) * len(keys)]
-    first, last = starts[position] >> 3, starts[position + 1] >> 3
-    return keys[first:last], values[first:last]
+def _entries(row: Row) -> tuple[Ints, Floats]:
+    return as_ints(item_of(row, 0)), as_floats(item_of(row, 1))
 
 
 class Matcher(Trainable):
+    encoder: Encoder  # Of actions. The context's is the turn's.
     context: Side
     action: Side
     context_basis: Basis
@@ -60,14 +56,15 @@ class Matcher(Trainable):
     partial: bool  # Whether the bases leave directions out, for `mains` and `crosses` to cover.
     noise: float
     rounds: int
-    due: int  # The round of the next refit, or of the soonest one that new columns may ask for.
-    soonest: int
+    due: int  # The round of the next refit.
+    soonest: int  # The same, if the sides are now wider than `fitted_widths`.
+    fitted_widths: int
     shortfall: float
     shortfall_rounds: int
     observed: Scratch[int]
 
     def __init__(self) -> None:
-        self.context, self.action = Side(), Side()
+        self.encoder, self.context, self.action = Encoder(), Side(), Side()
         self.context_basis, self.action_basis = Basis(), Basis()
         self.comparisons, self.regression, self.history = Comparisons(), Regression(), History()
         self.mains, self.crosses, self.products = Wide(), Wide(), Wide()
@@ -75,24 +72,32 @@ class Matcher(Trainable):
         self._fit(np.zeros((EXTRAS + 2, EXTRAS + 2)), 1)
         self.prepare()
 
+    def resize(self, features: int, actions: int) -> None:
+        super().resize(features, actions)
+        self.context.resize(features)
+
+    def forget(self, slots: Ints, rows: Ints) -> None:
+        super().forget(slots, rows)
+        self.context.forget(slots)
+
     @kernel
-    def predict(self, turn: Turn, context: Entries, offer: bytes, catalogue: Catalogue) -> None:
-        turn.matched = self._read_context(context)
+    def predict(self, turn: Turn, context: Row, offer: bytes, catalogue: Catalogue) -> None:
+        turn.matched = self._read_context(turn, context)
         if not turn.matched:
             return
         regression = self.regression
         regression.narrow()
         for position in range(len(as_ints(offer))):
-            self._read_action(context, catalogue, position, False)
+            self._read_action(context, item_of(catalogue, position), False)
             turn.match_means[position] = regression.mean()
             turn.match_variances[position] = self.noise * regression.variance()
         turn.match_noise = self.noise
         self.records.predict(turn, as_ints(offer))
 
     @kernel
-    def _read_context(self, context: Entries) -> bool:
-        keys, values, dense = as_ints(context[0]), as_floats(context[1]), self.context.dense
-        if not self.context.read(keys, values):
+    def _read_context(self, turn: Turn, context: Row) -> bool:
+        (keys, values), dense = _entries(context), self.context.dense
+        if not self.context.read(turn.features, keys, values):
             return False
         self.comparisons.index(keys, values)
         self.context_basis.project(dense, self.regression.context)
@@ -103,14 +108,12 @@ class Matcher(Trainable):
         return True
 
     @kernel
-    def _read_action(
-        self, context: Entries, catalogue: Catalogue, position: int, listing: bool
-    ) -> None:
-        keys, values = _entries(catalogue, position)
+    def _read_action(self, context: Row, action: Row, listing: bool) -> None:
+        (our_keys, our_values), (keys, values) = _entries(context), _entries(action)
         terms, dense = self.regression.terms, self.action.dense
-        self.action.read(keys, values)
+        self.action.read(self.encoder, keys, values)
         clear(terms, EXTRAS)
-        ours = (self.context, as_ints(context[0]), as_floats(context[1]))
+        ours = (self.context, our_keys, our_values)
         self.comparisons.compare(ours, (self.action, keys, values), terms, listing)
         terms[PRODUCTS] = self.products.predict(self.comparisons.products)
         if self.partial:
@@ -118,40 +121,42 @@ class Matcher(Trainable):
         self.action_basis.project(dense, terms[EXTRAS:])
 
     @kernel
-    def _observe(self, turn: Turn, context: Entries, catalogue: Catalogue) -> bool:
-        """Count the context, the chosen action and a few others toward the scales. It can be
-        interrupted for room, and goes on from where it was."""
-        wanted = 64 if self.rounds < 2 else 16 if self.rounds < 256 else 2
-        count = min(wanted, turn.offered)
-        while self.observed <= count:
-            side, keys, values = self.context, as_ints(context[0]), as_floats(context[1])
-            if self.observed:
-                step = self.observed - 1
-                skip = self.rounds % (turn.offered - count + 1) if step else 0
-                side = self.action
-                keys, values = _entries(catalogue, (turn.chosen + skip + step) % turn.offered)
-            width = side.width
-            if not side.observe(keys, values):
+    def _observe(self, turn: Turn, catalogue: Catalogue) -> bool:
+        """Count the chosen action and a few others toward the scales. It stops if it needs room,
+        and later goes on from where it was."""
+        encoder, wanted = self.encoder, 64 if self.rounds < 2 else 16 if self.rounds < 256 else 2
+        count = wanted if wanted < turn.offered else turn.offered
+        while self.observed < count:
+            skip = self.rounds % (turn.offered - count + 1) if self.observed else 0
+            position = (turn.chosen + skip + self.observed) % turn.offered
+            keys, values = _entries(item_of(catalogue, position))
+            encoder.encode(keys, values)
+            newcomers = encoder.newcomers()
+            if newcomers > encoder.vocabulary.room:
                 return False
-            if side.width > width:
-                self.due = min(self.due, self.soonest)
+            encoder.admit()
+            if newcomers:
+                self.action.admit(encoder, keys, values)
+            encoder.observe()
             self.observed += 1
         return True
 
     @kernel
-    def learn(self, turn: Turn, context: Entries, catalogue: Catalogue) -> int:
+    def learn(self, turn: Turn, context: Row, catalogue: Catalogue) -> int:
         """Take in the round that the engine has just learned."""
         history, regression = self.history, self.regression
+        keys, values = _entries(context)
+        self.context.admit(turn.features, keys, values)
         if (
-            not self._observe(turn, context, catalogue)
+            not self._observe(turn, catalogue)
             or history.count == len(history.rewards)
             or self.context.width > history.contexts.shape[1]
             or self.action.width > history.actions.shape[1]
         ):
             return NOT_READY
         self.observed = 0
-        self._read_context(context)
-        self._read_action(context, catalogue, turn.chosen, True)
+        self._read_context(turn, context)
+        self._read_action(context, item_of(catalogue, turn.chosen), True)
         ours, theirs, terms = self.context.dense, self.action.dense, regression.terms
         history.add(ours, theirs, terms, turn.reward)
         error, variance = regression.learn(turn.reward)
@@ -168,14 +173,16 @@ class Matcher(Trainable):
         if self.shortfall <= 0.0:
             self.shortfall, self.shortfall_rounds = 0.0, 0
         self.rounds += 1
+        widened = self.context.width + self.action.width > self.fitted_widths
+        due = self.rounds >= (self.soonest if widened else self.due)
         grew = self.comparisons.span > len(self.products.collapsed)
-        return REFIT if self.rounds >= self.due or self.shortfall > _ALARM or grew else DONE
+        return REFIT if due or grew or self.shortfall > _ALARM else DONE
 
     def prepare(self) -> None:
         """Make the room that `learn` asked for."""
-        history, side = self.history, self.action if self.observed else self.context
-        if side.encoder.strangers:
-            side.make_room()
+        history, evicted = self.history, self.encoder.make_room()
+        self.action.resize(self.encoder.vocabulary.capacity)
+        self.action.forget(evicted)
         if history.count == MOST_KEPT:
             history.settle(self.context_basis, self.action_basis)
         rounds = max(len(history.rewards), min(2 * history.count, MOST_KEPT), 16)
@@ -199,12 +206,12 @@ class Matcher(Trainable):
             wide.weights *= factor
         self.noise *= max(factor**2, 1e-4)
         if factor < 0.8:
-            self.due = 0
+            self.due = self.soonest = 0
 
-    def refit(self, catalogue: Catalogue, offered: int) -> None:
+    def refit(self, catalogue: Catalogue) -> None:
         """Choose the bases, the noise and the priors again, and forget if rewards have changed."""
         history = self.history
-        self._choose_bases(catalogue, offered)
+        self._choose_bases(catalogue)
         bases = self.context_basis, self.action_basis
         alarmed = self.shortfall > _ALARM
         count = min(self.shortfall_rounds if alarmed else MOST_KEPT // 2, history.count)
@@ -222,17 +229,18 @@ class Matcher(Trainable):
         rounds = int(old[EXTRAS, EXTRAS] + recent[EXTRAS, EXTRAS])
         self._fit(old + recent, 2)
         self.due = self.rounds + min(1 + rounds // 2, _LONGEST_WAIT)
-        self.soonest = self.rounds + 1 + self.rounds // 8
+        self.soonest = min(self.due, self.rounds + 1 + self.rounds // 8)
+        self.fitted_widths = self.context.width + self.action.width
 
     def _fit(self, gram: Any, steps: int) -> None:
         ours, theirs = self.context_basis, self.action_basis
         weights, covariance, self.noise = self.evidence.fit(gram, prior_for(ours, theirs), steps)
         self.regression.adopt(len(ours.vectors), len(theirs.vectors), weights, covariance)
 
-    def _choose_bases(self, catalogue: Catalogue, count: int) -> None:
+    def _choose_bases(self, catalogue: Catalogue) -> None:
         ours, theirs = (moments / moments[0, 0] for moments in self.history.moments())
-        offered = np.zeros((min(count, 256), len(theirs)), np.float32)
-        self._spell_out(catalogue, offered)
+        offered = np.zeros((min(len(catalogue), 256), len(theirs)), np.float32)
+        bind(self._spell_out, object(), offered)(catalogue, offered)
         theirs = 0.5 * (theirs + offered.T @ offered / len(offered))
         found = []
         for side, moments, other in (
@@ -259,7 +267,7 @@ class Matcher(Trainable):
     @kernel
     def _spell_out(self, catalogue: Catalogue, rows: Singles2) -> None:
         for position in range(len(rows)):
-            keys, values = _entries(catalogue, position)
-            self.action.read(keys, values)
+            keys, values = _entries(item_of(catalogue, position))
+            self.action.read(self.encoder, keys, values)
             for column in range(self.action.width):
                 rows[position, column] = self.action.dense[column]
