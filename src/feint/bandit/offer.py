@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from enum import Enum
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class Offer(NamedTuple):
 def _plain(action: Any) -> Action:
     if isinstance(action, str | int | np.integer) and not isinstance(action, bool):
         if isinstance(action, Enum):
-            return action
+            return cast(Action, action)
         return str.__str__(action) if isinstance(action, str) else int(action)
     raise TypeError(
         f"The action {reprlib.repr(action)} is a {type(action).__name__}, but actions are strings "

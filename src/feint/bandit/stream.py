@@ -102,7 +102,8 @@ class Stream(Part):
 
     def chosen_columns(self) -> Ints:
         """For each round of a task that has been played, the index of the action chosen."""
-        return self.columns[self.offer_starts[self.offer_of[self.order]] + self.positions]
+        chosen: Ints = self.offer_starts[self.offer_of[self.order]] + self.positions
+        return self.columns[chosen]
 
     @kernel
     def look_ahead(self, t: int) -> None:

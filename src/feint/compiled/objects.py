@@ -18,7 +18,7 @@ from feint.compiled.layout import array_at
 
 HEADER = object.__basicsize__  # Every object starts with this many bytes, the last 8 its type.
 _WORD = ir.IntType(64)
-_KINDS = {
+_KINDS: dict[str, tuple[Any, Any]] = {
     "word": (types.int64, ctypes.c_int64),
     "int": (types.int32, ctypes.c_int32),
     "double": (types.float64, ctypes.c_double),

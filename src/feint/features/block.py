@@ -74,8 +74,8 @@ def _frame(frame: Any, place: Callable[[int], str]) -> Block:
     for kind, is_text in zip(schema.values(), texts, strict=True):
         if not (is_text or kind.is_integer() or kind.is_float() or kind in (pl.Boolean, pl.Null)):
             return _ragged(frame.to_dicts(), place)
-    keys, order, _ = read_context({name: column for column, name in enumerate(schema)})
-    order = np.frombuffer(order).astype(np.int64)
+    keys, places, _ = read_context({name: column for column, name in enumerate(schema)})
+    order = np.frombuffer(places).astype(np.int64)
     columns = frame.get_columns()
     values = [_codes(columns[i]) if texts[i] else columns[i].cast(pl.Float64) for i in order]
     matrix = _side_by_side([column.to_numpy() for column in values], len(frame))

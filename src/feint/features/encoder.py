@@ -101,7 +101,7 @@ class Encoder(Part):
     @kernel
     def _welcome(self, key: int) -> bool:
         sighted = self.sighted[mix(key) & (len(self.sighted) - 1)] == key
-        return sighted or self.rounds < _OPEN_ROUNDS  # type: ignore[no-any-return]
+        return sighted or self.rounds < _OPEN_ROUNDS
 
     @kernel
     def newcomers(self) -> int:
