@@ -31,7 +31,7 @@ TUNINGS = [" ".join(pair) for pair in itertools.product(RATES, COSTS)]
 
 
 def mistake_rate(task, explorer):
-    labelled = task.contexts.assign(right_action=task.right)
+    labelled = task.contexts.copy().assign(right_action=task.right)
     result = feint.simulate(labelled, label="right_action", explorer=explorer, shuffle=False)
     return 1 - result.mean_reward
 
