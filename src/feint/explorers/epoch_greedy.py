@@ -10,9 +10,8 @@ import math
 import numpy as np
 
 from feint.compiled import kernel
-from feint.explorers.parts.policy_mixture import PolicyMixture
+from feint.explorers.parts.policy_mixture import PolicyMixture, checked_scale
 from feint.models import Turn
-from feint.models._checks import positive
 from feint.models.policies import Examples, PolicyClass
 
 
@@ -35,7 +34,7 @@ class EpochGreedy(PolicyMixture):
         self, policies: PolicyClass | str = "stumps", scale: float = 1.0, growth: float = 0.05
     ) -> None:
         super().__init__(policies, growth)
-        self.scale = positive("scale", scale)
+        self.scale = checked_scale(scale)
 
     @kernel
     def learn(self, turn: Turn) -> None:

@@ -9,9 +9,8 @@ import math
 from functools import partial
 
 from feint.explorers.parts.low_variance import descend
-from feint.explorers.parts.policy_mixture import PolicyMixture, confidence
+from feint.explorers.parts.policy_mixture import PolicyMixture, checked_scale, confidence
 from feint.models import Turn
-from feint.models._checks import positive
 from feint.models.policies import Examples, PolicyClass
 
 
@@ -33,7 +32,7 @@ class ILTCB(PolicyMixture):
         growth: float = 1.0,
     ) -> None:
         super().__init__(policies, growth)
-        self.scale, self.confidence = positive("scale", scale), confidence(delta)
+        self.scale, self.confidence = checked_scale(scale), confidence(delta)
 
     def solve(self, turn: Turn, examples: Examples) -> None:
         t, actions = examples.rounds, examples.mean_offered

@@ -13,9 +13,8 @@ import numpy as np
 from feint.compiled import Floats, Ints, kernel
 from feint.explorers.parts.low_variance import descend
 from feint.explorers.parts.policy_ledger import PolicyLedger
-from feint.explorers.parts.policy_mixture import confidence
+from feint.explorers.parts.policy_mixture import checked_scale, confidence
 from feint.models import Turn
-from feint.models._checks import positive
 from feint.models.policies import Examples, Policy, PolicyClass
 
 
@@ -41,7 +40,7 @@ class PolicyElimination(PolicyLedger):
         growth: float = 0.25,
     ) -> None:
         super().__init__(policies, growth)
-        self.scale, self.confidence = positive("scale", scale), confidence(delta)
+        self.scale, self.confidence = checked_scale(scale), confidence(delta)
 
     @property
     def survivors(self) -> list[Policy]:

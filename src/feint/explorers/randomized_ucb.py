@@ -7,7 +7,7 @@ ellipsoid method. The first round is uniform. The paper solves every round: that
 
 import math
 
-from feint.explorers.parts.policy_mixture import PolicyMixture, confidence
+from feint.explorers.parts.policy_mixture import PolicyMixture, checked_scale, confidence
 from feint.explorers.parts.regret_program import RegretProgram
 from feint.models import Turn
 from feint.models._checks import positive, share
@@ -35,7 +35,7 @@ class RandomizedUCB(PolicyMixture):
         tolerance: float = 0.01,
     ) -> None:
         super().__init__(policies, growth)
-        self.scale, self.confidence = positive("scale", scale), confidence(delta)
+        self.scale, self.confidence = checked_scale(scale), confidence(delta)
         self.tolerance = share("tolerance", positive("tolerance", tolerance))
         self.gap = 0.0
         self.active: list[int] = []

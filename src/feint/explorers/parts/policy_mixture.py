@@ -7,7 +7,7 @@ import numpy as np
 from feint.compiled import Floats, kernel
 from feint.explorers._base import ModelExplorer, add_uniform
 from feint.models import Turn, policies
-from feint.models._checks import non_negative, share
+from feint.models._checks import non_negative, positive, share
 from feint.models.policies import Examples, Policy, PolicyClass
 from feint.models.policies._history import PolicyHistory
 
@@ -89,6 +89,12 @@ class PolicyMixture(ModelExplorer):
         if turn.rounds >= self.due and self.history.size:
             self.due = int(min(turn.rounds * (1 + self.growth), 2.0**62))
             self.solve(turn, self.history.examples())
+
+
+def checked_scale(scale: float) -> float:
+    if not 1e-9 <= positive("scale", scale) <= 1e9:
+        raise ValueError(f"scale is {scale!r}, but must be from 1e-9 to 1e9. The paper's is 1.")
+    return float(scale)
 
 
 def confidence(delta: float) -> float:

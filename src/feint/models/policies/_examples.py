@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feint.compiled import Floats, Ints
+from feint.compiled import Floats, Ints, kernel
 
 UNKNOWN = 0  # The key of an action that the bandit does not know yet. No policy can name it.
 
@@ -80,7 +80,7 @@ class Examples:
     @cached_property
     def action_keys(self) -> Ints:
         """UNKNOWN, and then every other action offered."""
-        return np.r_[UNKNOWN, np.setdiff1d(self.actions, UNKNOWN)]  # type: ignore[no-any-return]
+        return np.append(UNKNOWN, np.unique(self.actions[self.actions != UNKNOWN]))
 
     @cached_property
     def action_indices(self) -> Ints:
@@ -90,11 +90,15 @@ class Examples:
 
     @cached_property
     def columns(self) -> Columns:
-        order = np.lexsort((-self.values, self.keys))
-        keys, starts = np.unique(self.keys[order], return_index=True)
-        return Columns(
-            keys, np.r_[starts, len(order)], self.entry_contexts[order], self.values[order]
-        )
+        keys, sizes = np.unique(self.keys, return_counts=True)
+        starts = np.append(0, sizes.cumsum())
+        # The narrowest type gets a radix sort, and only numbers have an order to find.
+        places = keys.searchsorted(self.keys).astype(np.min_scalar_type(len(keys)))
+        order = places.argsort(kind="stable")
+        for place in np.flatnonzero(keys & 1 == 0):
+            span = order[starts[place] : starts[place + 1]]
+            span[:] = span[self.values[span].argsort()[::-1]]
+        return Columns(keys, starts, self.entry_contexts[order], self.values[order])
 
     def column(self, key: int) -> Floats:
         """By context, a feature's value, or NaN where it is missing."""
@@ -107,7 +111,7 @@ class Examples:
 
     def totals(self, table: Floats) -> Floats:
         """By pair, the sum of `table` over its context."""
-        return np.add.reduceat(table, self.pair_starts[:-1], dtype=float)[self.pair_contexts]
+        return np.bincount(self.pair_contexts, table).astype(float)[self.pair_contexts]
 
     def advantages(self, rewards: Floats) -> Floats:
         """By pair, what naming its action earns over abstaining."""
@@ -115,5 +119,18 @@ class Examples:
 
     def play_of(self, choices: Ints) -> Floats:
         """The play that takes an action's key in each context, or abstains if it is not offered."""
-        taken = (self.actions == choices[self.pair_contexts]) & (self.actions != UNKNOWN)
-        return np.where(self.totals(taken) > 0, taken, self.uniform)
+        play = np.empty(len(self.actions))
+        _fill_play(play, choices, self.pair_starts, self.actions)
+        return play
+
+
+@kernel
+def _fill_play(play: Floats, choices: Ints, starts: Ints, actions: Ints) -> None:
+    for context in range(len(choices)):
+        first, last, taken = starts[context], starts[context + 1], 0.0
+        for pair in range(first, last):
+            play[pair] = (actions[pair] == choices[context]) & (actions[pair] != UNKNOWN)
+            taken += play[pair]
+        if not taken:
+            for pair in range(first, last):
+                play[pair] = 1.0 / (last - first)

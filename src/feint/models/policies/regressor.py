@@ -1,5 +1,6 @@
 """Cost-sensitive learning by regression, with any of scikit-learn's regressors as the oracle."""
 
+import pydoc
 from collections.abc import Sequence
 from typing import Any
 
@@ -129,7 +130,13 @@ class SavedRegressor(Part):
 
 
 def _foreign(names: Sequence[str]) -> list[str]:
-    return [name for name in names if not name.startswith("sklearn.")]
+    """All but scikit-learn's own classes: its modules also hold what they import."""
+
+    def is_own(name: str) -> bool:
+        found = pydoc.locate(name) if name.startswith("sklearn.") else None
+        return isinstance(found, type) and found.__module__.startswith("sklearn.")
+
+    return [name for name in names if not is_own(name)]
 
 
 def _prepared(estimator: Any) -> Any:

@@ -97,51 +97,43 @@ class Sweep(Part):
 
     @kernel
     def run(self, advantages: Floats, totals: Floats) -> None:
-        below, above = self.sides[0], self.sides[1]
-        values, actions, pair_starts = self.values, self.actions, self.pair_starts
+        below, above, starts = self.sides[0], self.sides[1], self.pair_starts
+        contexts, values, actions = self.contexts, self.values, self.actions
         constant = self.low = self.high = _top(totals)
         best = totals[constant]
         for feature in range(len(self.starts) - 1):
             for action in range(len(totals)):
                 below[action], above[action] = totals[action], 0.0
-            low, high, end = constant, 0, self.starts[feature + 1]
+            low, high, end = totals[constant], 0.0, self.starts[feature + 1]
             for entry in range(self.starts[feature], end):
-                first, last = (
-                    pair_starts[self.contexts[entry]],
-                    pair_starts[self.contexts[entry] + 1],
-                )
-                was_low, was_high = below[low], above[high]
-                for pair in range(first, last):
-                    below[actions[pair]] -= advantages[pair]
-                    above[actions[pair]] += advantages[pair]
-                low = (
-                    _top(below) if below[low] < was_low else _rise(below, low, actions[first:last])
-                )
-                high = (
-                    _top(above)
-                    if above[high] < was_high
-                    else _rise(above, high, actions[first:last])
-                )
+                # Past offers may hold thousands of actions: look at all only if a leader moves.
+                moved = False
+                for pair in range(starts[contexts[entry]], starts[contexts[entry] + 1]):
+                    action, advantage = actions[pair], advantages[pair]
+                    was_below, was_above = below[action], above[action]
+                    moved |= (was_below == low) | (was_above == high)
+                    below[action], above[action] = was_below - advantage, was_above + advantage
+                    low = below[action] if below[action] > low else low
+                    high = above[action] if above[action] > high else high
+                if moved:
+                    low, high = _most(below), _most(above)
                 splits = entry + 1 == end or values[entry + 1] < values[entry]
-                if splits and low != high and below[low] + above[high] > best:
-                    best = below[low] + above[high]
-                    self.feature, self.entry, self.low, self.high = feature, entry, low, high
+                if low + high > best and splits and _top(below) != _top(above):
+                    best, self.feature, self.entry = low + high, feature, entry
+                    self.low, self.high = _top(below), _top(above)
+
+
+@kernel
+def _most(sums: Floats) -> float:
+    most = 0.0  # Abstention's.
+    for action in range(1, len(sums)):
+        most = sums[action] if sums[action] > most else most
+    return most
 
 
 @kernel
 def _top(sums: Floats) -> int:
-    top, best = 0, sums[0]
+    top = 0
     for action in range(1, len(sums)):
-        if sums[action] > best:
-            top, best = action, sums[action]
-    return top
-
-
-@kernel
-def _rise(sums: Floats, top: int, changed: Ints) -> int:
-    """The new top when the old has not fallen: past offers may hold thousands of other actions."""
-    best = sums[top]
-    for i in range(len(changed)):
-        if sums[changed[i]] > best:
-            top, best = changed[i], sums[changed[i]]
+        top = action if sums[action] > sums[top] else top
     return top
