@@ -133,7 +133,10 @@ def test_arrays_lists_and_their_batches_agree():
     assert played[1:] == played[:-1]
 
 
-@pytest.mark.parametrize("revive", [copy.deepcopy, lambda b: feint.Bandit.from_bytes(b.to_bytes())])
+@pytest.mark.parametrize(
+    "revive",
+    [lambda b: pickle.loads(pickle.dumps(b)), lambda b: feint.Bandit.from_bytes(b.to_bytes())],
+)
 def test_only_a_seeded_bandit_repeats_itself_when_copied(revive):
     def draws(bandit):
         return [decision.action for decision in revive(bandit).decide_many([{}] * 60)]

@@ -1,8 +1,8 @@
 """Each check takes a `Subject`, and raises if it falls short."""
 
 import math
-import pickle
 from collections.abc import Callable
+from copy import deepcopy
 from functools import cached_property
 
 import numpy as np
@@ -78,8 +78,8 @@ def resumes_exactly(subject: Subject) -> None:
     decisions += play(bandit, subject.game[15:35])
     bandit = Bandit.from_bytes(bandit.to_bytes())
     decisions += play(bandit, subject.game[35:50])
-    decisions += play(pickle.loads(pickle.dumps(bandit)), subject.game[50:])
-    require_same(decisions, subject.decisions, "Saved after 15 and 35 rounds and pickled after 50")
+    decisions += play(deepcopy(bandit), subject.game[50:])
+    require_same(decisions, subject.decisions, "Saved after 15 and 35 rounds and copied after 50")
 
 
 @_check
