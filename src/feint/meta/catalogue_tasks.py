@@ -63,7 +63,8 @@ def _turnover(random: np.random.Generator, rounds: int, live: int) -> Ints:
     lifetime = np.exp(random.uniform(0.0, np.log(20 * rounds)))
     arrivals = random.random((live, rounds)) < 1 / lifetime
     arrivals[:, 0] = True
-    return arrivals.cumsum().reshape(live, rounds).T - 1
+    names: Ints = arrivals.cumsum() - 1
+    return names.reshape(live, rounds).T
 
 
 def _population(

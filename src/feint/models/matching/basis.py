@@ -68,7 +68,7 @@ def directions(moments: Floats2, fields: Ints, most: int) -> Directions:
         fields = np.where(lone, _POOLED, fields)
     energies, vectors = moments.diagonal().copy(), np.eye(len(fields))
     _, which, sizes = np.unique(fields, return_inverse=True, return_counts=True)
-    field_energies = np.bincount(which, energies)[which]
+    field_energies = np.bincount(which, energies).astype(float)[which]
     for field in np.unique(fields[(sizes[which] > 1) & (fields & 1 == 0)]):
         columns = np.flatnonzero(fields == field)
         if len(fields) > most:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feint.compiled import Floats, Floats2, Part
+from feint.compiled import Floats, Floats2, Ints, Part
 from feint.models._turn import PRIOR_MEAN
 from feint.models.matching.basis import Basis
 from feint.models.matching.comparisons import COSINE, EQUAL, EXTRAS, SIZE
@@ -24,7 +24,7 @@ class Prior(NamedTuple):
     """By weight: its mean, and its group. By group: a name, and the first guess at its variance."""
 
     means: Floats
-    groups: np.ndarray[tuple[int, ...], np.dtype[np.intp]]
+    groups: Ints
     names: list[tuple[int, int]]
     guesses: Floats
 
@@ -67,7 +67,7 @@ class Evidence(Part):
         """By weight: the noise's variance over the prior's."""
         shares = prior.guesses * [self.relevance.get(name, 1.0) for name in prior.names]
         shares[:COSINE] = 0.25 / variance  # These weigh predictions, which have the rewards' units.
-        return self.noise_share / shares[prior.groups]  # type: ignore[no-any-return]
+        return self.noise_share / shares[prior.groups]
 
     def fit(self, gram: Floats2, prior: Prior, steps: int) -> tuple[Floats, Floats2, float]:
         """The posterior's mean, its covariance were the noise's variance 1, and that variance."""

@@ -58,7 +58,7 @@ class History(Part):
         )
         rows = np.column_stack([self.extras[first:last], crosses, self.rewards[first:last]])
         rows *= np.sqrt(self.weights[first:last, None])
-        return rows.T @ rows
+        return rows.T @ rows  # type: ignore[no-any-return]
 
     def moments(self) -> tuple[Any, Any]:
         """Summed outer products of all contexts, and of all chosen actions."""
@@ -81,8 +81,8 @@ class History(Part):
         """Express the summed rounds in new bases. Each argument maps the old one to the new."""
         for _ in range(2 if len(self.gram) else 0):
             crosses = self.gram[EXTRAS:-1].reshape(len(context.T), len(action.T), -1)
-            crosses = np.tensordot(context, action @ crosses, 1).reshape(-1, len(self.gram.T))
-            self.gram = np.vstack([self.gram[:EXTRAS], crosses, self.gram[-1:]]).T
+            turned = np.tensordot(context, action @ crosses, 1).reshape(-1, len(self.gram.T))
+            self.gram = np.vstack([self.gram[:EXTRAS], turned, self.gram[-1:]]).T
 
     def discount(self, factor: float, recent: int) -> None:
         """Let all but the `recent` rounds weigh `factor` times as much."""
