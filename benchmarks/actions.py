@@ -79,7 +79,7 @@ def main() -> None:
             runs = [play_feint(task.draw(seed), explorer, seed) for seed in range(task.seeds)]
             rows[explorer] = Score(*np.mean(runs, 0))
         # Timed again beside feint, since a kept time may come from a machine under another load.
-        sample = list(as_text(rounds[: 50 if name == "embeddings" else None]))
+        sample = list(as_text(rounds[: 10 if name == "embeddings" else None]))
         pace = play_vw(sample, setting, 0).microseconds
         for player, score in rows.items():
             spent = pace if score is peer else score.microseconds

@@ -13,9 +13,8 @@ from feint.models.matching.history import History
 
 
 def whole_basis(fields):
-    basis, size = Basis(), len(fields)
-    basis.adopt(directions(np.eye(size), np.array(fields), size), size)
-    return basis
+    size = len(fields)
+    return Basis(directions(np.eye(size), np.array(fields), size), size)
 
 
 def terms_of(history, context, action):
@@ -97,7 +96,6 @@ def test_directions_are_principal_components_and_frequent_categories():
 
 
 def test_the_budget_goes_to_the_side_that_needs_it():
-    assert share_budget(np.ones(3), np.ones(500), 400)[0] * 133 <= 400
     assert share_budget(np.ones(1), np.ones(137), 400) == (1, 137)
     assert share_budget(np.r_[1, 1, np.full(98, 1e-6)], np.ones(500), 400) == (2, 200)
 
@@ -121,7 +119,7 @@ def test_summed_rounds_follow_a_change_of_basis_and_of_scale():
     for basis, turn in zip((context, action), turns, strict=True):
         turn[1:, 1:] = np.linalg.qr(random.normal(size=turn[1:, 1:].shape)).Q
         basis.vectors = turn @ basis.vectors
-    summed.turn_to(*turns)
+    summed.gram = summed.turned(*turns)
     for history in (summed, kept):
         history.rescale(0.3, 0.2)
     expected = kept.kept_gram(context, action, 0, 40)

@@ -27,10 +27,7 @@ class Basis(Part):
     field_keys: Ints
     field_energies: Floats
 
-    def __init__(self) -> None:
-        self.adopt(directions(np.ones((1, 1)), np.zeros(1, np.int64), 1), 1)
-
-    def adopt(self, found: Directions, count: int) -> None:
+    def __init__(self, found: Directions, count: int) -> None:
         """Keep the first `count`. A field that is kept whole keeps its own columns: it is quick."""
         width = found.vectors.shape[1]
         vectors = np.zeros((count, padded(width)), np.float32)

@@ -29,6 +29,12 @@ class Prior(NamedTuple):
     guesses: Floats
 
 
+class Posterior(NamedTuple):
+    weights: Floats
+    covariance: Floats2  # Were the noise's variance 1.
+    noise: float
+
+
 def prior_for(context: Basis, action: Basis) -> Prior:
     """Main effects on each side, and crosses, each start with a share that their fields split."""
     ours, our_first, our_groups = np.unique(context.field_keys, True, True)
@@ -69,8 +75,7 @@ class Evidence(Part):
         shares[:COSINE] = 0.25 / variance  # These weigh predictions, which have the rewards' units.
         return self.noise_share / shares[prior.groups]
 
-    def fit(self, gram: Floats2, prior: Prior, steps: int) -> tuple[Floats, Floats2, float]:
-        """The posterior's mean, its covariance were the noise's variance 1, and that variance."""
+    def fit(self, gram: Floats2, prior: Prior, steps: int) -> Posterior:
         variance, rounds = reward_variance(gram), gram[EXTRAS, EXTRAS]
         for _ in range(steps):
             penalties = self._penalties(prior, variance)
@@ -85,7 +90,7 @@ class Evidence(Part):
             errors = max(line @ gram @ line, 0.0) / variance + 0.7 * _NOISE_CONVICTION
             freedom = max(rounds - determined.sum(), 0.0) + _NOISE_CONVICTION
             self.noise_share = max(errors / freedom, _LEAST_NOISE)
-        return weights, covariance, self.noise_share * variance
+        return Posterior(weights, covariance, self.noise_share * variance)
 
     def best_discount(self, old: Floats2, recent: Floats2, prior: Prior) -> float:
         """The weight of the old rounds under which the recent ones are likeliest."""

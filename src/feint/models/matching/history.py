@@ -77,12 +77,14 @@ class History(Part):
             kept[: self.count - half] = kept[half : self.count]
         self.count -= half
 
-    def turn_to(self, context: Floats2, action: Floats2) -> None:
-        """Express the summed rounds in new bases. Each argument maps the old one to the new."""
-        for _ in range(2 if len(self.gram) else 0):
-            crosses = self.gram[EXTRAS:-1].reshape(len(context.T), len(action.T), -1)
-            turned = np.tensordot(context, action @ crosses, 1).reshape(-1, len(self.gram.T))
-            self.gram = np.vstack([self.gram[:EXTRAS], turned, self.gram[-1:]]).T
+    def turned(self, context: Floats2, action: Floats2) -> Floats2:
+        """`gram` in new bases. Each argument maps an old one to the new."""
+        gram = self.gram
+        for _ in range(2 if len(gram) else 0):
+            crosses = gram[EXTRAS:-1].reshape(len(context.T), len(action.T), -1)
+            turned = np.tensordot(context, action @ crosses, 1).reshape(-1, len(gram.T))
+            gram = np.vstack([gram[:EXTRAS], turned, gram[-1:]]).T
+        return gram
 
     def discount(self, factor: float, recent: int) -> None:
         """Let all but the `recent` rounds weigh `factor` times as much."""

@@ -6,7 +6,6 @@ all crosses, and of element-wise products), whose predictions are terms of the r
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -18,9 +17,9 @@ from feint.features import Encoder, Row
 from feint.features.side import Side
 from feint.models._base import Trainable
 from feint.models._turn import Turn
-from feint.models.matching.basis import Basis, directions, share_budget
+from feint.models.matching.basis import Basis, Directions, directions, share_budget
 from feint.models.matching.comparisons import COSINE, CROSSES, EXTRAS, MAINS, PRODUCTS, Comparisons
-from feint.models.matching.evidence import Evidence, prior_for
+from feint.models.matching.evidence import Evidence, Posterior, prior_for
 from feint.models.matching.history import MOST_KEPT, History
 from feint.models.matching.records import Records
 from feint.models.matching.regression import Regression
@@ -32,6 +31,7 @@ Catalogue = tuple[Row, ...]
 
 _MOST_CROSSES = 400
 _LONGEST_WAIT = 2048
+_EVIDENCE_STEPS = 2
 _SLACK, _ALARM = 0.1, 30.0  # Of the sum of shortfalls, in deviations, that suggests a change.
 
 
@@ -65,11 +65,12 @@ class Matcher(Trainable):
 
     def __init__(self) -> None:
         self.encoder, self.context, self.action = Encoder(), Side(), Side()
-        self.context_basis, self.action_basis = Basis(), Basis()
         self.comparisons, self.regression, self.history = Comparisons(), Regression(), History()
         self.mains, self.crosses, self.products = Wide(), Wide(), Wide()
         self.records, self.evidence = Records(), Evidence()
-        self._fit(np.zeros((EXTRAS + 2, EXTRAS + 2)), 1)
+        intercept = directions(np.ones((1, 1)), np.zeros(1, np.int64), 1)
+        bases, nothing = (Basis(intercept, 1), Basis(intercept, 1)), np.zeros((EXTRAS + 2,) * 2)
+        self._adopt(*bases, self.evidence.fit(nothing, prior_for(*bases), 1))
         self.prepare()
 
     def resize(self, features: int, actions: int) -> None:
@@ -210,59 +211,48 @@ class Matcher(Trainable):
 
     def refit(self, catalogue: Catalogue) -> None:
         """Choose the bases, the noise and the priors again, and forget if rewards have changed."""
-        history = self.history
-        self._choose_bases(catalogue)
-        bases = self.context_basis, self.action_basis
-        alarmed = self.shortfall > _ALARM
+        history, alarmed = self.history, self.shortfall > _ALARM
+        bases = ours, theirs = self._best_bases(catalogue)
+        summed = history.turned(
+            ours.reduce(self.context_basis.vectors).T, theirs.reduce(self.action_basis.vectors).T
+        )
         count = min(self.shortfall_rounds if alarmed else MOST_KEPT // 2, history.count)
         recent = history.kept_gram(*bases, history.count - count, history.count)
-        old = history.kept_gram(*bases, 0, history.count - count)
-        old += history.gram if len(history.gram) else 0.0
-        if alarmed or len(history.gram):
-            factor = self.evidence.best_discount(old, recent, prior_for(*bases))
-            history.discount(factor, count)
-            old *= factor
-            for wide in (self.mains, self.crosses, self.products):
-                wide.squares *= factor
+        old = history.kept_gram(*bases, 0, history.count - count) + (summed if len(summed) else 0.0)
+        prior, tested = prior_for(*bases), alarmed or len(summed)
+        discount = self.evidence.best_discount(old, recent, prior) if tested else 1.0
+        gram = discount * old + recent
+        posterior = self.evidence.fit(gram, prior, _EVIDENCE_STEPS)
+
+        # The slow work is done, so an interrupt in it has left the parts in step.
+        history.gram = summed
+        self._adopt(ours, theirs, posterior)
+        history.discount(discount, count)
+        for wide in (self.mains, self.crosses, self.products):
+            wide.squares *= discount
         if alarmed:
             self.shortfall, self.shortfall_rounds = 0.0, 0
-        rounds = int(old[EXTRAS, EXTRAS] + recent[EXTRAS, EXTRAS])
-        self._fit(old + recent, 2)
-        self.due = self.rounds + min(1 + rounds // 2, _LONGEST_WAIT)
+        self.due = self.rounds + min(1 + int(gram[EXTRAS, EXTRAS]) // 2, _LONGEST_WAIT)
         self.soonest = min(self.due, self.rounds + 1 + self.rounds // 8)
+
+    def _adopt(self, ours: Basis, theirs: Basis, posterior: Posterior) -> None:
+        sizes = len(ours.vectors), len(theirs.vectors)
+        self.regression.adopt(*sizes, posterior.weights, posterior.covariance)
+        self.context_basis, self.action_basis, self.noise = ours, theirs, posterior.noise
+        self.partial = sizes != (self.context.width, self.action.width)
         self.fitted_widths = self.context.width + self.action.width
+        self._size_wide_models()
 
-    def _fit(self, gram: Any, steps: int) -> None:
-        ours, theirs = self.context_basis, self.action_basis
-        weights, covariance, self.noise = self.evidence.fit(gram, prior_for(ours, theirs), steps)
-        self.regression.adopt(len(ours.vectors), len(theirs.vectors), weights, covariance)
-
-    def _choose_bases(self, catalogue: Catalogue) -> None:
+    def _best_bases(self, catalogue: Catalogue) -> tuple[Basis, Basis]:
+        """The actions' is half that of the ones chosen so far, and half that of this offer."""
         ours, theirs = (moments / moments[0, 0] for moments in self.history.moments())
         offered = np.zeros((min(len(catalogue), 256), len(theirs)), np.float32)
         bind(self._spell_out, object(), offered)(catalogue, offered)
         theirs = 0.5 * (theirs + offered.T @ offered / len(offered))
-        found = []
-        for side, moments, other in (
-            (self.context, ours, self.action),
-            (self.action, theirs, self.context),
-        ):
-            width = side.width
-            most = _MOST_CROSSES // min(other.width, 12)
-            found.append(
-                directions(moments[:width, :width].astype(float), side.field_keys[:width], most)
-            )
-        counts = share_budget(found[0].energies, found[1].energies, _MOST_CROSSES)
-        turns = []
-        for basis, choice, count in zip(
-            (self.context_basis, self.action_basis), found, counts, strict=True
-        ):
-            before = basis.vectors
-            basis.adopt(choice, count)
-            turns.append(basis.reduce(before).T)
-        self.history.turn_to(*turns)
-        self.partial = counts != (self.context.width, self.action.width)
-        self._size_wide_models()
+        context = _directions_of(self.context, ours, self.action.width)
+        action = _directions_of(self.action, theirs, self.context.width)
+        rows, columns = share_budget(context.energies, action.energies, _MOST_CROSSES)
+        return Basis(context, rows), Basis(action, columns)
 
     @kernel
     def _spell_out(self, catalogue: Catalogue, rows: Singles2) -> None:
@@ -271,3 +261,8 @@ class Matcher(Trainable):
             self.action.read(self.encoder, keys, values)
             for column in range(self.action.width):
                 rows[position, column] = self.action.dense[column]
+
+
+def _directions_of(side: Side, moments: Singles2, other_width: int) -> Directions:
+    width, most = side.width, _MOST_CROSSES // min(other_width, 12)
+    return directions(moments[:width, :width].astype(float), side.field_keys[:width], most)
