@@ -17,7 +17,8 @@ from feint.formats.sheet import Sheet
 CELLS_PER_SHEET = 1 << 20
 RECORDS_PER_SHEET = 4096
 _CHARACTERS_PER_SHEET = 1 << 22
-_SHEETS_PER_READ = 3
+_ROW_GROUP = 122_880  # as Polars and DuckDB write them
+_MOST_SHEETS_PER_READ = 32
 _PLAIN = (str, bool, float, date)
 
 
@@ -63,7 +64,9 @@ def columnar_sheets(path: Path, arrow: bool) -> Iterator[Sheet]:
         scan = (pl.scan_ipc if arrow else pl.scan_parquet)(path.resolve(), glob=False)
         rows = max(256, CELLS_PER_SHEET // max(1, len(scan.collect_schema())))
         # By slices, since Polars' own batches read ahead by as much as the row groups hold.
-        step = rows * _SHEETS_PER_READ
+        # A slice decodes each row group that it touches, so it spans one if memory allows.
+        step = _ROW_GROUP * max(1, 3 * rows // _ROW_GROUP)
+        step = min(step, rows * _MOST_SHEETS_PER_READ)
         for start in range(0, scan.select(pl.len()).collect().item(), step):
             for index, frame in enumerate(scan.slice(start, step).collect().iter_slices(rows)):
                 yield frame_sheet(frame, str(path), 1 + start + index * rows)
