@@ -34,11 +34,18 @@ def start_up(explorer: str) -> None:
         f"import feint; b = feint.Bandit([0, 1], explorer={explorer!r}); d = b.decide({{'x': 1}})"
     )
     with tempfile.TemporaryDirectory() as cache:
-        cold = process_seconds("-c", f"{decide}; b.learn(d, 1)", FEINT_CACHE=cache)
-        warm = min(process_seconds("-c", decide, FEINT_CACHE=cache) for _ in range(3))
+        # As after an install with pip, modules are read from their bytecode.
+        settings = {
+            "FEINT_CACHE": cache,
+            "PYTHONPYCACHEPREFIX": cache,
+            "PYTHONDONTWRITEBYTECODE": "",
+        }
+        process_seconds("-c", "import feint.api", **settings)
+        cold = process_seconds("-c", f"{decide}; b.learn(d, 1)", **settings)
+        warm = min(process_seconds("-c", decide, **settings) for _ in range(3))
+        helping = min(process_seconds("-m", "feint", "--help", **settings) for _ in range(3))
     print(f"| first decide and learn ever, with compiling | {cold:.1f} s |")
     print(f"| import and first decision, once compiled | {warm:.2f} s |")
-    helping = min(process_seconds("-m", "feint", "--help") for _ in range(3))
     print(f"| `feint --help` | {helping:.2f} s |")
 
 

@@ -45,7 +45,9 @@ def measure(job: str, load: Workload, explorer: str) -> dict[str, float]:
 
 def usual_explorers(job: str, name: str) -> list[str]:
     """Each explorer where some peer does the same job, and the two learned ones at three sizes."""
-    chosen = ["epsilon-greedy"] + ["linucb"] * (job in ("call", "batch", "save"))
+    chosen = ["epsilon-greedy"] + ["linucb"] * (
+        job in ("call", "batch", "save") and name[0].isdigit()
+    )
     if name in DESIGN_SIZES:
         chosen += ["squarecb"] * (job in ("call", "simulate"))
         chosen += ["melee", explorers.DEFAULT] * (job == "call")

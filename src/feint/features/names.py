@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 
 from feint.features import keys
-from feint.features.plain import plain
-from feint.features.reader import Context, category_code
+from feint.features.reader import Context, category_code, context_of, read_context
 
 # Too small, and too seldom run, to be worth compiling for Python.
-_child_key, _vector_key = lru_cache(1 << 12)(unwrap(keys.child_key)), unwrap(keys.vector_key)
+_child_key, _vector_key = unwrap(keys.child_key), unwrap(keys.vector_key)
 _CONTAINERS = {dict, list, np.ndarray}
 
 
 def entries(context: Context) -> Iterator[tuple[str, int, float]]:
     """Each entry's name, key and value, in no particular order."""
-    return _entries(plain(context), keys.ROOT, "")
+    return _entries(context_of(read_context(context)), keys.ROOT, "")
 
 
 def _entries(value: Any, key: int, name: str) -> Iterator[tuple[str, int, float]]:
@@ -28,8 +27,7 @@ def _entries(value: Any, key: int, name: str) -> Iterator[tuple[str, int, float]
         yield f"{name}={value}", key + 1, category_code(value)
     elif type(value) is dict:
         for inner, item in value.items():
-            child = _child_key(key, int(category_code(str(inner))))
-            yield from _entries(item, child, f"{dot}{inner}")
+            yield from _entries(item, _named_key(key, inner), f"{dot}{inner}")
     elif type(value) in _CONTAINERS:
         kinds = {type(item) for item in value if type(item) in _CONTAINERS or _is_present(item)}
         if kinds == {str}:
@@ -43,7 +41,12 @@ def _entries(value: Any, key: int, name: str) -> Iterator[tuple[str, int, float]
             for i, item in enumerate(value):
                 yield from _entries(item, first + 2 * i, f"{name}[{i}]")
     elif _is_present(value):
-        yield name, key, value
+        yield name, key, float(value)
+
+
+@lru_cache(1 << 13)
+def _named_key(parent: int, name: str | int) -> int:
+    return int(_child_key(parent, int(category_code(str(name)))))
 
 
 def _is_present(value: Any) -> bool:

@@ -38,7 +38,11 @@ def _name(name: Any) -> str | int:
     name = name.value if isinstance(name, Enum) else name
     if isinstance(name, str):
         return _text(name)
-    if isinstance(name, int | np.integer) and not isinstance(name, bool) and abs(int(name)) < 10**100:
+    if (
+        isinstance(name, int | np.integer)
+        and not isinstance(name, bool)
+        and abs(int(name)) < 10**100
+    ):
         return int(name)
     raise TypeError(
         f"A context has the key {reprlib.repr(name)}, but keys are strings or integers."
