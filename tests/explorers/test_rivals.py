@@ -174,9 +174,7 @@ def test_bagging_matches_its_twin(greedy_first):
 
 def test_regcb_plays_the_highest_prediction_among_near_best_fits():
     precisions, clipped = np.tile(np.eye(4), (4, 1, 1)), 0
-    for t, x, means, probabilities, action, _ in rounds(
-        primed("regcb:mellowness=0.3,model=ridge")
-    ):
+    for t, x, means, probabilities, action, _ in rounds(primed("regcb:mellowness=0.3,model=ridge")):
         # The fits within the budget form an ellipsoid; its furthest point along x lies on A⁻¹x.
         bounds = []
         for mean, precision in zip(means, precisions, strict=True):

@@ -19,7 +19,7 @@ from feint.models.matching import Matcher
 
 DRAW, DRAW_BEST, LOOK, ESTIMATE = range(4)
 DONE, INFINITE, INVALID, NOT_READY, CHORES = 0, -1, -2, -3, -4
-_FEW_ACTIONS = 64  # Up to this many, an action is remembered as soon as it is offered.
+_FEW_ACTIONS = 512  # Up to this many, an action is remembered as soon as it is offered.
 
 
 class Engine(Part):

@@ -8,7 +8,7 @@ from typing import Any
 from feint.explorers._base import Explorer, ModelExplorer, add_uniform, favour_best
 from feint.models import Catalogue, Turn
 
-DEFAULT = "linucb"
+DEFAULT = "learned"
 _CATALOGUE = Catalogue(__name__, Explorer, "explorer")
 names, make = _CATALOGUE.names, _CATALOGUE.make
 

@@ -20,6 +20,30 @@ def packing(size: int) -> Any:
     return blocks[:, None] >= blocks
 
 
+def packed(lower: Any) -> Any:
+    """Lower-triangular matrices as factors, in single precision."""
+    size = lower.shape[-1]
+    full = np.zeros((*lower.shape[:-2], padded(size), padded(size)), np.float32)
+    full[..., :size, :size] = lower
+    return full.reshape(*lower.shape[:-2], -1).take(np.flatnonzero(packing(size)), axis=-1)
+
+
+def inverse_cholesky(precision: Any) -> Any:
+    """The factor of a precision, unpacked. Inverting by halves uses that it is triangular."""
+
+    def inverse(lower: Any) -> Any:
+        half = lower.shape[-1] // 2
+        if half < 12:
+            return np.tril(np.linalg.inv(lower))
+        result = np.zeros_like(lower)
+        top = result[..., :half, :half] = inverse(lower[..., :half, :half])
+        bottom = result[..., half:, half:] = inverse(lower[..., half:, half:])
+        result[..., half:, :half] = -bottom @ lower[..., half:, :half] @ top
+        return result
+
+    return inverse(np.linalg.cholesky(precision))
+
+
 def diagonal_factor(deviations: Any) -> Any:
     return np.diag(deviations)[packing(len(deviations))]
 

@@ -1,5 +1,6 @@
 """`Turn`: all that an explorer or a reward model sees of one round."""
 
+from inspect import unwrap
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,10 @@ class Turn(Part):
         # Halves, so that the widest range of floats does not overflow.
         half_range = 0.5 * self.high - 0.5 * self.low
         return (0.5 * reward - 0.5 * self.low) / half_range if half_range > 0.0 else PRIOR_MEAN
+
+    def all_to_unit(self, rewards: Floats) -> Floats:
+        """`to_unit`, run as Python on a whole array."""
+        return np.zeros(rewards.shape) + unwrap(Turn.to_unit)(self, rewards)  # type: ignore[no-any-return]
 
     def from_unit(self, unit: Floats) -> Floats:
         return self.low + 2.0 * (unit * (0.5 * self.high - 0.5 * self.low))

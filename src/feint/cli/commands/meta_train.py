@@ -17,7 +17,7 @@ from feint.cli.terminal import AsJson, Seed, note, print_json, print_table, prog
 if TYPE_CHECKING:
     from feint.formats import Table
 
-TRAINABLE = ["melee"]  # The first is the default.
+TRAINABLE = ["learned", "melee"]  # The first is the default.
 
 
 def run(
@@ -54,6 +54,10 @@ def run(
     given = {name: value for name, value in options.items() if value is not None}
     for name in given.keys() - signature(trainer.train).parameters.keys():
         raise ValueError(f"--{name.replace('_', '-')} does not apply to {explorer}. Leave it out.")
+    checkpoint = out.with_name(f"{out.name}.progress")
+    if resumable := "checkpoint" in signature(trainer.train).parameters:
+        given["checkpoint"] = str(checkpoint)
+        note(f"{'Going on from' if checkpoint.exists() else 'Saving progress to'} {checkpoint}.")
 
     own = [] if tables is None else _read_folder(tables, label, out, trainer.trainable)
     with progress_bar(f"Training {explorer}") as progress:
@@ -61,6 +65,8 @@ def run(
             own, seed=seed, workers=workers, cluster=cluster, progress=progress, **given
         )
     trained.save(out)
+    if resumable:
+        checkpoint.unlink()
     if as_json:
         check = trained.check()
         print_json({"explorer": explorer, "out": str(out), **trained.settings, "check": check})

@@ -4,26 +4,24 @@ A term is the product of two of an action's own meta-features. Its weight is a l
 the round's shared ones, which alone could not tell actions apart.
 """
 
-import json
 import os
 from itertools import combinations_with_replacement
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from feint.compiled import Floats, Floats2, Part, Scratch, kernel
 from feint.compiled.lanes import LANES, add_scaled, clear, load, multiply_add, spread, total
+from feint.explorers.parts import weight_files
 from feint.explorers.parts.meta_features import OWN, SHARED, MetaFeatures
 
-SHIPPED = Path(__file__).parents[1] / "weights" / "melee.json"
-FORMAT_VERSION = 1
+SHIPPED = weight_files.FOLDER / "melee.json"
 _PAIRS = list(combinations_with_replacement(range(len(OWN)), 2))[1:]
 FIRST, SECOND = np.transpose(_PAIRS)
 TERMS = [f"{OWN[first]}*{OWN[second]}".removeprefix("one*") for first, second in _PAIRS]
 SHAPE = (len(TERMS), len(SHARED))
-_LARGEST_FILE, _LARGEST_WEIGHT = 1 << 20, 1e100
+_LARGEST_WEIGHT = 1e100
 
 
 class MeleePolicy(Part):
@@ -54,46 +52,29 @@ def greedy_weights() -> Floats2:
     return weights
 
 
-class _Header(msgspec.Struct):
-    format: Literal["feint-melee"]
-    version: int
-
-
-class _Contents(_Header):
+class _Contents(msgspec.Struct):
     weights: dict[str, dict[str, float]]
 
 
 def weights_file(weights: Floats2, training: dict[str, Any]) -> bytes:
     """The weights as JSON, by term and shared feature, with a note of how they were trained."""
     rows = [dict(zip(SHARED, row, strict=True)) for row in weights.tolist()]
-    header = {"format": "feint-melee", "version": FORMAT_VERSION, "training": training}
-    contents = {**header, "weights": dict(zip(TERMS, rows, strict=True))}
-    return json.dumps(contents, indent=1).encode() + b"\n"
+    return weight_files.encode(
+        "melee", training, {"weights": dict(zip(TERMS, rows, strict=True))}, 1
+    )
 
 
 def read_weights(source: str | os.PathLike[str] | Floats2) -> Floats2:
     """Check an array of weights, or read them from a file."""
     if not isinstance(source, str | os.PathLike | np.ndarray):
         raise TypeError(f"weights is {source!r}, but must be the path of a file, or an array.")
-    weights = source if isinstance(source, np.ndarray) else _read_file(Path(source).expanduser())
+    weights = source
+    if not isinstance(weights, np.ndarray):
+        weights = weight_files.read(weights, "melee", _Contents, _from_file)
     if weights.shape != SHAPE or not (np.abs(weights) < _LARGEST_WEIGHT).all():
         raise ValueError(f"melee's weights must be finite, of shape {SHAPE}. Train them again.")
     return weights
 
 
-def _read_file(path: Path) -> Floats2:
-    advice = "Make one with `feint meta-train --explorer melee`."
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no file of weights at {path}. {advice}")
-    with path.open("rb") as file:
-        data = file.read(_LARGEST_FILE)
-    try:
-        if (version := msgspec.json.decode(data, type=_Header).version) <= FORMAT_VERSION:
-            named = msgspec.json.decode(data, type=_Contents).weights
-            return np.array([[named[term][name] for name in SHARED] for term in TERMS])
-    except (msgspec.DecodeError, UnicodeDecodeError, KeyError):
-        raise ValueError(f"{path} is damaged, or not a file of melee's weights. {advice}") from None
-    raise ValueError(
-        f"{path} has format version {version}, but this feint reads up to {FORMAT_VERSION}. "
-        "Upgrade feint."
-    )
+def _from_file(contents: _Contents) -> Floats2:
+    return np.array([[contents.weights[term][name] for name in SHARED] for term in TERMS])

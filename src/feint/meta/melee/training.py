@@ -18,6 +18,7 @@ from feint.compiled import Floats, Floats2
 from feint.explorers.melee import Melee
 from feint.explorers.parts.melee_policy import SHAPE, greedy_weights, weights_file
 from feint.formats import Table
+from feint.meta.check import check
 from feint.meta.melee import regression
 from feint.meta.melee.episode import roll_in
 from feint.meta.melee.roll_outs import ROLL_OUTS, RollOut
@@ -26,7 +27,6 @@ from feint.models._catalogue import unknown
 from feint.models._checks import share, whole
 from feint.simulation import Task
 from feint.simulation.executors import open_workers
-from feint.simulation.scores import Score
 
 _TRAINING, _SELECTION, _CHECK, _SPLIT = range(4)
 _HOLD_OUT_EVERY = 5
@@ -50,15 +50,7 @@ class Training:
         write_atomically(path, weights_file(self.weights, self.settings))
 
     def check(self) -> list[dict[str, Any]]:
-        """Each policy's mean reward, and the trained one's gain on it, with 95% intervals."""
-        return [
-            {
-                "policy": policy,
-                "reward": Score.of(rewards)._asdict(),
-                "gain": Score.of(self.rewards["trained"] - rewards)._asdict(),
-            }
-            for policy, rewards in self.rewards.items()
-        ]
+        return check(self.rewards)
 
 
 def train(

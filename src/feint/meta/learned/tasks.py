@@ -1,0 +1,159 @@
+"""The tasks that the learned explorer is trained on: a random world, and a way of paying in it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from feint.bandit import Stream, read_offer
+from feint.compiled import Floats, Floats2, Ints
+from feint.features import read_block
+from feint.formats import Table
+from feint.meta.catalogue_tasks import catalogue_task
+from feint.meta.learned.worlds import Random, draw_world, log_uniform, standardised
+from feint.simulation.task import Task
+
+_LONGEST = 6000
+
+KINDS = {
+    "labels": 0.46,
+    "noisy labels": 0.24,
+    "clicks": 0.15,
+    "numbers": 0.07,
+    "no signal": 0.04,
+    "catalogue": 0.04,
+}
+
+
+class Lesson(NamedTuple):
+    """A stream, with the mean reward of each position in each of its rounds."""
+
+    kind: str
+    stream: Stream
+    expected: Floats2
+
+    def fresh(self) -> Stream:
+        return self.stream.replay(self.stream.order, self.stream.batch)
+
+    def regret(self, played: Stream) -> float:
+        """As a share of what uniform play would lose."""
+        best = self.expected.max(axis=1).mean()
+        earned = np.take_along_axis(self.expected, played.positions[:, None], 1).mean()
+        return float((best - earned) / (best - self.expected.mean() + 1e-12))
+
+
+def draw_lesson(random: Random, kind: str | None = None, rounds: int | None = None) -> Lesson:
+    kind = kind or str(random.choice(list(KINDS), p=list(KINDS.values())))
+    if kind == "catalogue":
+        return Lesson(kind, *catalogue_task(random, rounds or int(log_uniform(random, 100, 600))))
+    shortest, longest = (100, 3000) if kind in ("labels", "numbers") else (1000, _LONGEST)
+    rounds = rounds or int(log_uniform(random, shortest, longest))
+    most = random.choice([3, 8, 16, 60], p=[0.33, 0.42, 0.19, 0.06])
+    actions = min(int(log_uniform(random, max(2, most / 2.5), most)), rounds // 12)
+    contexts, scores = draw_world(random, rounds, actions)
+    if kind != "labels" and random.random() < 0.2:
+        scores = _drift(random, scores)
+    expected, rewards = _PAYMENTS[kind](random, scores)
+    batch = (
+        int(log_uniform(random, 5, rounds / 10))
+        if random.random() < (0.05 if kind == "labels" else 0.2)
+        else 1
+    )
+    offered = _turnover(random, rounds, actions)
+    lists, offer_of = np.unique(offered, axis=0, return_inverse=True)
+    offers = [read_offer(names) for names in lists.tolist()]
+    stream = Stream.task(
+        read_block(contexts), range(actions), rewards, offers, offer_of=offer_of, batch=batch
+    )
+    columns = stream.columns.reshape(len(offers), -1)[offer_of]
+    return Lesson(kind, stream, np.take_along_axis(expected, columns, 1))
+
+
+def _drift(random: Random, scores: Floats2) -> Floats2:
+    """The actions trade places, at once or by degrees."""
+    time = np.linspace(0, 1, len(scores))[:, None] - random.uniform(0.25, 0.75)
+    done = expit(time * random.choice([15, 1e4]))
+    moved = np.roll(scores, random.integers(1, scores.shape[1]), axis=1)
+    return np.where(random.random(done.shape) < done, moved, scores)
+
+
+def _turnover(random: Random, rounds: int, actions: int) -> Ints:
+    """By round, the actions on offer. In some tasks they are a window that slides along."""
+    if actions < 6 or random.random() > 0.1:
+        return np.tile(np.arange(actions), (rounds, 1))
+    live = random.integers(3, actions - 1)
+    return np.arange(live) + (np.arange(rounds) * (actions - live + 1) // rounds)[:, None]
+
+
+def _right_actions(random: Random, scores: Floats2) -> tuple[Floats2, Floats2]:
+    right = (scores + random.gumbel(size=scores.shape)).argmax(axis=1)
+    return softmax(scores, axis=1), np.eye(scores.shape[1])[right]
+
+
+def _mood(random: Random, scores: Floats2) -> Floats2:
+    """Something about the context that moves all actions together."""
+    mood = standardised(np.tanh(standardised(scores) @ random.normal(size=(scores.shape[1], 1))))
+    return mood * random.choice([0.0, random.uniform(0.2, 1.2)])  # type: ignore[no-any-return]
+
+
+def _sell(random: Random, chances: Floats2, sold: Floats2) -> tuple[Floats2, Floats2]:
+    """Sometimes a success has a price, which may differ by action and has a heavy tail."""
+    if random.random() < 0.7:
+        return chances, sold.astype(float)
+    prices: Floats = np.exp(random.choice([0.0, 0.4]) * random.normal(size=chances.shape[1]))
+    spread = random.uniform(0.2, 1.3)
+    return chances * prices, sold * prices * random.lognormal(-(spread**2) / 2, spread, sold.shape)
+
+
+def _noisy_labels(random: Random, scores: Floats2) -> tuple[Floats2, Floats2]:
+    chances, right = _right_actions(random, scores)
+    high = log_uniform(random, 0.1, 1.0)
+    low, factor = high * random.uniform(0, 0.5), np.exp(_mood(random, scores) / 2)
+    expected, now = (np.minimum(factor * (low + (high - low) * p), 1) for p in (chances, right))
+    return _sell(random, expected, random.random(now.shape) < now)
+
+
+def _contrasts(scores: Floats2) -> Floats2:
+    centred = np.maximum(scores - scores.max(axis=1, keepdims=True), -12)
+    centred -= centred.mean(axis=1, keepdims=True)
+    return centred / (centred.std() or 1.0)  # type: ignore[no-any-return]
+
+
+def _clicks(random: Random, scores: Floats2) -> tuple[Floats2, Floats2]:
+    odds = log_uniform(random, 0.3, 2.5) * _contrasts(scores) + _mood(random, scores)
+    chances = expit(odds + random.uniform(-4.6, 1.5))
+    return _sell(random, chances, random.random(chances.shape) < chances)
+
+
+def _numbers(random: Random, scores: Floats2) -> tuple[Floats2, Floats2]:
+    expected = _contrasts(scores) + 2 * _mood(random, scores)
+    noise = random.standard_t(random.choice([2.2, 4, 50]), expected.shape)
+    return expected, expected + log_uniform(random, 0.1, 4) * noise
+
+
+def _no_signal(random: Random, scores: Floats2) -> tuple[Floats2, Floats2]:
+    rates = log_uniform(random, 0.02, 0.9) * random.uniform(0.2, 1, scores.shape[1])
+    chances = np.tile(rates, (len(scores), 1))
+    return _sell(random, chances, random.random(chances.shape) < chances)
+
+
+_PAYMENTS = {
+    "labels": _right_actions,
+    "noisy labels": _noisy_labels,
+    "clicks": _clicks,
+    "numbers": _numbers,
+    "no signal": _no_signal,
+}
+
+
+def trainable(table: Table) -> Task:
+    if table.queries is not None:
+        raise ValueError(f"{table.name} is ranking data, but training needs labels or rewards.")
+    return Task(table)
+
+
+def table_lesson(random: Random, table: Table) -> Lesson:
+    """A shuffled pass over one of the user's tables, whose rewards stand in for their means."""
+    stream = trainable(table).stream(int(random.integers(2**31)), rounds=_LONGEST)
+    paid = stream.payoffs if table.labels is None else np.eye(len(table.actions))[table.labels]
+    return Lesson("table", stream, paid[stream.order][:, stream.columns])

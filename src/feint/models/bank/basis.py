@@ -1,0 +1,234 @@
+"""The features that the bank's linear members share: an intercept, the context's principal
+components, and what a Laplace kernel on landmarks adds to those (Williams and Seeger, 2001)."""
+
+import math
+
+import numpy as np
+
+from feint.compiled import Floats, Floats2, Ints, Part, Scratch, Singles, Singles2, grown, kernel
+from feint.compiled.lanes import (
+    LANES,
+    clear,
+    dot,
+    larger,
+    load,
+    multiply_add,
+    padded,
+    root,
+    spread,
+    store,
+    total,
+)
+from feint.features import Encoder
+from feint.models._turn import Turn
+from feint.models.bank.history import MOST_ROUNDS, RecentRounds
+from feint.models.bank.settings import Settings
+
+MOST_FEATURES = 256
+INTERCEPT, LINEAR, CURVED = range(3)
+_MOST_LANDMARKS = 256
+_MOST_COLUMNS = 4096
+_MOST_CELLS = 6_000_000
+_USUAL_LEADING, _MOST_LEADING, _MOST_COVARIANCE_CELLS = 112, 152, 750_000
+
+
+@kernel
+def multiply(matrix: Singles2, vector: Singles, rows: int, out: Singles) -> None:
+    """`out = matrix @ vector`, for whole lanes of rows."""
+    for row in range(0, rows, 4):
+        a, b, c, d = matrix[row], matrix[row + 1], matrix[row + 2], matrix[row + 3]
+        first = second = third = fourth = spread(0.0, out)
+        for i in range(0, len(a), LANES):
+            values = load(vector, i)
+            first = multiply_add(load(a, i), values, first)
+            second = multiply_add(load(b, i), values, second)
+            third = multiply_add(load(c, i), values, third)
+            fourth = multiply_add(load(d, i), values, fourth)
+        out[row], out[row + 1] = total(first), total(second)
+        out[row + 2], out[row + 3] = total(third), total(fourth)
+
+
+class KernelBasis(Part):
+    """`read` fills `inputs`, the context in dense columns, and `features`."""
+
+    column_of: Ints  # By slot; -1 for none.
+    centres: Singles
+    scales: Singles
+    landmarks: Singles2
+    landmark_norms: Singles
+    sharpness: float
+    softness: float
+    projection: Singles2  # From the scaled inputs and the similarities, side by side.
+    offsets: Singles
+    size: int
+    leading: int  # How many features the regression can afford.
+    groups: Ints  # By feature: INTERCEPT, LINEAR or CURVED.
+    relevance: Floats  # By slot.
+    inputs: Scratch[Singles]
+    joined: Scratch[Singles]
+    features: Scratch[Singles]
+
+    def __init__(self) -> None:
+        self.column_of, self.groups = np.zeros(0, int), np.zeros(1, int)
+        self.relevance = np.zeros(0)
+        self.centres, self.scales, self.landmark_norms, self.inputs, self.joined = np.zeros((5, 0))
+        self.landmarks, self.projection = np.zeros((0, 0)), np.zeros((LANES, 0))
+        self.size, self.offsets = 1, np.eye(LANES)[0]
+        self.features = np.zeros(MOST_FEATURES)
+
+    def resize(self, slots: int) -> None:
+        self.column_of = grown(self.column_of, slots, fill=-1)
+        self.relevance = grown(self.relevance, slots, fill=1.0)
+
+    def forget(self, slots: Ints) -> None:
+        self.column_of[slots], self.relevance[slots] = -1, 1.0
+
+    @kernel
+    def _to_similarities(self, products: Singles, scaled: Singles) -> None:
+        """In place, from products with the landmarks. A rational stand-in for exp(-distance)."""
+        own = spread(dot(scaled, scaled, len(self.scales)), products)
+        one, softness = spread(1.0, products), spread(self.softness, products)
+        sharpness = spread(self.sharpness, products)
+        for i in range(0, len(products), LANES):
+            both = load(products, i)
+            squares = own + load(self.landmark_norms, i) - both - both
+            distances = root(larger(squares, one - one) + softness)
+            near = one / multiply_add(distances, sharpness, one)
+            store(products, i, near * near * near * near)
+
+    @kernel
+    def _all_to_similarities(self, products: Singles2, scaled: Singles2) -> None:
+        for i in range(len(products)):
+            self._to_similarities(products[i], scaled[i])
+
+    @kernel
+    def read(self, context: Encoder, size: int) -> None:
+        """Work out the first `size` features."""
+        inputs, joined, features = self.inputs, self.joined, self.features
+        column_of, width = self.column_of, len(self.scales)
+        clear(inputs, width)
+        for i in range(1, context.count):
+            if column_of[context.slots[i]] >= 0:
+                inputs[column_of[context.slots[i]]] = context.values[i]
+        for i in range(0, width, LANES):
+            store(joined, i, (load(inputs, i) - load(self.centres, i)) * load(self.scales, i))
+        multiply(self.landmarks, joined, len(self.landmarks), joined[width:])
+        self._to_similarities(joined[width:], joined)
+        multiply(self.projection, joined, padded(size), features)
+        for i in range(0, size, LANES):
+            store(features, i, load(features, i) + load(self.offsets, i))
+
+    def _choose_columns(self, history: RecentRounds) -> None:
+        """Give a column to each slot that recurs, the commonest first."""
+        uses, rounds = history.uses(len(self.column_of)), history.end - history.first
+        slots = np.flatnonzero(uses >= max(min(2, rounds / 8), rounds / 1000))
+        if len(slots) > (most := min(_MOST_COLUMNS, _MOST_CELLS // rounds)):
+            slots = np.sort(slots[np.argsort(-uses[slots], kind="stable")[:most]])
+        self.column_of = np.full(len(uses), -1)
+        self.column_of[slots] = np.arange(len(slots))
+        self.inputs = np.zeros(padded(len(slots)))
+
+    def misses_columns(self, history: RecentRounds) -> bool:
+        common = history.uses(len(self.column_of)) >= (history.end - history.first) / 50
+        has_room = common.sum() < _MOST_CELLS // MOST_ROUNDS
+        return bool(has_room and (self.column_of[common] < 0).any())
+
+    def inputs_of(self, context: Encoder, history: RecentRounds, places: Ints) -> Singles2:
+        inputs = np.zeros((len(places), len(self.inputs)), np.float32)
+        history.spread_out(context, places, self.column_of, inputs)
+        return inputs
+
+    def _similarities(self, scaled: Singles2) -> Singles2:
+        products: Singles2 = scaled @ self.landmarks.T
+        self._all_to_similarities(products, scaled)
+        return products
+
+    def features_of(self, inputs: Singles2) -> Singles2:
+        scaled, width = (inputs - self.centres) * self.scales, len(self.scales)
+        features: Singles2 = self._similarities(scaled) @ self.projection[:, width:].T
+        features += scaled @ self.projection[:, :width].T
+        features += self.offsets
+        return features
+
+    def note_relevance(self, importances: Floats, weight: float) -> None:
+        """Blend in how much each column has mattered."""
+        slots = np.flatnonzero(self.column_of >= 0)
+        if (found := importances[self.column_of[slots]]).sum() > 0:
+            self.relevance[slots] += weight * (found / found.mean() - self.relevance[slots])
+
+    def refit(self, settings: Settings, turn: Turn, history: RecentRounds, age: int) -> None:
+        """Draw new landmarks from the history, and build the features on them."""
+        self._choose_columns(history)
+        inputs, actions = self.inputs_of(turn.features, history, history.held()), turn.known_actions
+        wanted = min(max(_USUAL_LEADING, len(self.inputs) + 16), _MOST_LEADING)
+        affordable = math.isqrt(_MOST_COVARIANCE_CELLS // actions.capacity)
+        self.leading = min(wanted, affordable, 32 + 3 * age // actions.end) // LANES * LANES
+        self.sharpness, self.softness = settings["sharpness"], settings["softness"]
+        self._weigh_columns(inputs, settings["least_relevance"])
+        scaled = (inputs - self.centres) * self.scales
+        landmarks = _distinct_rows(scaled, np.random.default_rng(turn.random.below(2**53)))
+        count, width = landmarks.shape
+        self.landmarks = grown(landmarks, padded(count))
+        self.landmark_norms = (self.landmarks**2).sum(axis=1)
+        self.joined = np.zeros(width + padded(count), np.float32)
+        axes = _principal_axes(scaled if width <= count else landmarks)
+        similarities = self._similarities(landmarks)[:, :count].astype(float)
+        self._lay_out(axes, *_curves(landmarks @ axes, similarities, settings["overlap"]))
+
+    def _weigh_columns(self, inputs: Singles2, least_relevance: float) -> None:
+        """Stretch the columns that have mattered, keeping the contexts' mean square at 1."""
+        slots = np.flatnonzero(self.column_of >= 0)
+        weights, variances = np.zeros(inputs.shape[1]), inputs.var(axis=0)
+        relevance = self.relevance[slots] / (variances[self.column_of[slots]] + 0.2)
+        weights[self.column_of[slots]] = least_relevance + relevance
+        weights[variances < 1e-8] = 0.0
+        self.centres = inputs.mean(axis=0)
+        self.scales = np.sqrt(weights / (weights @ variances or 1))
+
+    def _lay_out(self, axes: Singles2, curves: Floats2, removed: Floats2) -> None:
+        """Order the features so that the `leading` ones hold the strongest of both kinds."""
+        width, leading = len(axes), self.leading
+        linear = min(axes.shape[1], MOST_FEATURES * 3 // 4)
+        curved = min(curves.shape[1], MOST_FEATURES - 1 - linear)
+        groups = np.repeat([INTERCEPT, LINEAR, CURVED], [1, linear, curved])
+        projection = np.zeros((len(groups), len(self.joined)), np.float32)
+        projection[groups == LINEAR, :width] = axes.T[:linear]
+        projection[groups == CURVED, :width] = -(axes @ removed[1:, :curved]).T
+        projection[groups == CURVED, width : width + len(curves)] = curves.T[:curved]
+        offsets = np.r_[1.0, np.zeros(linear), -removed[0, :curved]]
+        late = np.arange(1 + max(leading - 17, leading * 3 // 4), 1 + linear)
+        early = np.delete(np.arange(len(groups)), late)
+        order = np.insert(early, min(leading, len(early)), late)
+        self.size, self.groups = len(groups), groups[order]
+        self.projection = grown(projection[order], padded(self.size))
+        self.offsets = grown(offsets[order], padded(self.size))
+
+
+def _distinct_rows(points: Singles2, random: np.random.Generator) -> Singles2:
+    order = random.permutation(len(points))
+    fingerprints = (points * np.sqrt(np.arange(2.0, points.shape[1] + 2))).sum(axis=1)
+    _, firsts = np.unique(fingerprints[order], return_index=True)
+    return points[order[np.sort(firsts)[:_MOST_LANDMARKS]]]
+
+
+def _curves(lines: Singles2, similarities: Floats2, overlap: float) -> tuple[Floats2, Floats2]:
+    """The kernel's eigenfunctions, less what the landmarks' linear features already say.
+
+    Returns their weights on the similarities, and on the intercept and those features.
+    """
+    design = np.c_[np.ones(len(lines)), lines]
+    penalties = np.r_[1e-6, np.full(lines.shape[1], overlap)]
+    fit = np.linalg.solve(design.T @ design + np.diag(penalties), design.T)
+    rest = np.eye(len(lines)) - design @ fit
+    strengths, shapes = np.linalg.eigh((rest @ similarities @ rest).astype(np.float32))
+    kept = np.flatnonzero(strengths > 1e-4 * max(strengths[-1], 0.1))[::-1]
+    curves = rest @ (shapes[:, kept] / np.sqrt(strengths[kept]))
+    return curves, fit @ similarities @ curves
+
+
+def _principal_axes(points: Singles2) -> Singles2:
+    """Unit columns, widest first, from the smaller of the two Gram matrices."""
+    tall = points.shape[0] >= points.shape[1]
+    spreads, vectors = np.linalg.eigh(points.T @ points if tall else points @ points.T)
+    kept = np.flatnonzero(spreads > 1e-5 * spreads.sum())[::-1]
+    return vectors[:, kept] if tall else points.T @ (vectors[:, kept] / np.sqrt(spreads[kept]))

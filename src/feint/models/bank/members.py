@@ -1,0 +1,205 @@
+"""The bank's members side by side: ask them all, teach them all, and blend what they say."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from feint.compiled import Floats, Floats2, Ints, Part, Scratch, Singles2, kernel
+from feint.compiled.lanes import dot, padded
+from feint.models._turn import MAX_ACTIONS, PRIOR_MEAN, Turn
+from feint.models.bank.basis import KernelBasis
+from feint.models.bank.contest import MOST_RIVALS, Contest, label
+from feint.models.bank.forest import Forest
+from feint.models.bank.gauge import Gauge
+from feint.models.bank.regression import JointRegression
+from feint.models.bank.settings import Settings
+from feint.models.bank.stack import Stack
+from feint.models.sgd import SGD
+
+MEMBERS = ["regression", "contest", "forest", "sgd", "match"]
+REGRESSION, CONTEST, FOREST, SPARSE, MATCH = range(5)
+_CONTENDERS = 8
+_ABSURD = 1e3  # As a member on the unit scale becomes when one outlier stretches that scale.
+
+
+class Sample(NamedTuple):
+    """The rounds of a refit. `targets` have had what action features predicted taken off."""
+
+    inputs: Singles2
+    features: Singles2
+    rows: Ints
+    rewards: Floats
+    targets: Floats
+    known: Ints
+
+
+class Members(Part):
+    """Everything here is in the targets' units. `means` to `opinions` are by position."""
+
+    gauge: Gauge
+    basis: KernelBasis
+    regression: JointRegression
+    contest: Contest
+    forest: Forest
+    sparse: SGD
+    stack: Stack
+    allowed: Floats
+    on_labels: bool  # Whether the forest was grown on the contest's labels.
+    lead: float  # Of the contest over the regression, in nats.
+    means: Scratch[Floats]
+    variances: Scratch[Floats]
+    disputes: Scratch[Floats]  # The variance among members.
+    opinions: Scratch[Floats2]
+    errors: Scratch[Floats]
+    leaders: Scratch[Floats]
+
+    def __init__(self, settings: Settings, allowed: Floats) -> None:
+        self.settings = settings
+        self.allowed, self.gauge, self.basis = allowed, Gauge(), KernelBasis()
+        self.regression, self.contest, self.forest, self.sparse = (
+            JointRegression(settings),
+            Contest(settings),
+            Forest(),
+            SGD(),
+        )
+        usual = np.array([settings.get(f"{member}_weight", 1.0) for member in MEMBERS])
+        self.stack = Stack(usual, settings["pull"], settings["fade"])
+        self.opinions = np.zeros((MAX_ACTIONS, len(MEMBERS)))
+        self.means, self.variances, self.disputes = np.zeros((3, MAX_ACTIONS))
+        self.errors, self.leaders = np.zeros(len(MEMBERS)), np.zeros(_CONTENDERS + 1)
+
+    @kernel
+    def head_start(self, turn: Turn, position: int) -> float:
+        if not turn.matched:
+            return 0.0
+        return self.gauge.standard(PRIOR_MEAN + turn.head_start(position))
+
+    @kernel
+    def consult(self, turn: Turn) -> None:
+        """Fill `opinions`, `means` and `disputes`. A member with no view echoes the regression."""
+        basis, gauge, contest, forest = self.basis, self.gauge, self.contest, self.forest
+        awake, weights = self.stack.awake, self.stack.weights
+        basis.read(turn.features, contest.size if contest.size else self.regression.size)
+        contest.predict(basis.features)
+        forest.predict(basis.inputs)
+        if awake[SPARSE]:
+            self.sparse.read(turn)
+        shared = self.regression.mean(0, basis.features)
+        for position in range(turn.offered):
+            row, opinions = turn.rows[position], self.opinions[position]
+            start, own = (
+                self.head_start(turn, position),
+                self.regression.mean(turn.rows[position], basis.features),
+            )
+            opinions[REGRESSION] = opinions[CONTEST] = opinions[FOREST] = start + own
+            opinions[SPARSE] = opinions[MATCH] = start if turn.matched else start + own
+            if contest.holds(row):
+                opinions[CONTEST] = gauge.standard(float(contest.shares[row]))
+            if forest.holds(row) and self.on_labels and contest.holds(row):
+                share = forest.means[row] + (1.0 - forest.support[row]) * contest.shares[row]
+                opinions[FOREST] = gauge.standard(share)
+            elif forest.holds(row) and not self.on_labels:
+                opinions[FOREST] += forest.means[row] - forest.support[row] * (own - shared)
+            if awake[SPARSE] and not turn.matched:
+                opinions[SPARSE] = gauge.standard(self.sparse.mean_of(turn, row))
+            mean = dispute = 0.0
+            for member in range(len(weights)):
+                if abs(opinions[member] - start - own) > _ABSURD:
+                    opinions[member] = start + own
+                mean += weights[member] * opinions[member]
+            for member in range(len(weights)):
+                dispute += weights[member] * (opinions[member] - mean) * (opinions[member] - mean)
+            self.means[position], self.disputes[position] = mean, dispute
+
+    @kernel
+    def doubt(self, turn: Turn) -> None:
+        """Fill `variances`. Only the few actions that could be best are worth an exact one."""
+        regression, leaders, variances = self.regression, self.leaders, self.variances
+        hopes, own = turn.variances, 1.0 - self.stack.weights[MATCH]
+        for rank in range(len(leaders)):
+            leaders[rank] = -math.inf
+        for position in range(turn.offered):
+            variances[position] = regression.usual_variances[turn.rows[position]]
+            hope = hopes[position] = self.means[position] + 1.5 * math.sqrt(variances[position])
+            for rank in range(len(leaders) if hope > leaders[_CONTENDERS] else 0):
+                if hope > leaders[rank]:
+                    leaders[rank], hope = hope, leaders[rank]
+        for position in range(turn.offered):
+            if hopes[position] > leaders[_CONTENDERS]:
+                variances[position] = regression.variance(turn.rows[position], self.basis.features)
+            if turn.matched:
+                match = (
+                    turn.match_variances[position]
+                    + turn.match_noise * turn.record_variances[position]
+                )
+                variances[position] = own * own * variances[position] + match / self.gauge.scale**2
+
+    @kernel
+    def record(self, turn: Turn, target: float) -> None:
+        for member in range(len(self.errors)):
+            self.errors[member] = target - self.opinions[turn.chosen, member]
+        self.stack.record(self.errors)
+
+    @kernel
+    def teach(self, turn: Turn, target: float, young: bool) -> None:
+        """Learn the round just consulted on. The contest takes single rounds only while `young`."""
+        contest, features, row = self.contest, self.basis.features, turn.rows[turn.chosen]
+        target -= self.head_start(turn, turn.chosen)
+        if self.forest.holds(row) and not self.on_labels:
+            self.forest.learn(contest.labels, row, target - self.regression.mean(0, features), 0.0)
+        self.regression.learn(row, features, target)
+        if contest.holds(row):
+            label(contest.shares, row, turn.reward, contest.labels)
+            if young:
+                contest.learn(features, turn.reward)
+            if self.forest.holds(row) and self.on_labels:
+                confidence = dot(contest.labels, contest.labels, len(contest.labels))
+                self.forest.learn(contest.labels, row, turn.reward, float(confidence))
+        if self.allowed[SPARSE] and not turn.matched:
+            self.sparse.learn(turn)
+
+    def refit_contest(self, turn: Turn, sample: Sample) -> None:
+        """The contest sleeps once its record has refuted it, and where it cannot apply."""
+        rivals = len(sample.known)
+        if self.stack.awake[CONTEST] or not self.stack.rounds:
+            self.lead = self.stack.lead(
+                CONTEST, REGRESSION, self.settings["contest_allowance"] / self.gauge.scale**2
+            )
+        applies = (
+            1 < rivals < 2 * turn.offered and sample.known[-1] < MOST_RIVALS and not turn.matched
+        )
+        two_valued = np.ptp(sample.rewards) == 1 and np.mean(sample.rewards % 1 == 0) > 0.9
+        if (
+            applies
+            and two_valued
+            and self.allowed[CONTEST]
+            and self.lead > -self.settings["contest_patience"]
+        ):
+            self.contest.refit(
+                self.settings,
+                sample.features,
+                self.basis.groups,
+                sample.rows,
+                sample.rewards,
+                sample.known,
+            )
+        else:
+            self.contest.size = 0
+        self.stack.set_awake(CONTEST, self.contest.size > 0)
+
+    def refit_forest(self, turn: Turn, sample: Sample, age: int) -> None:
+        inputs, features, rows, rewards, targets, known = sample
+        self.on_labels = self.contest.size > 0 and self.lead > -self.settings["label_patience"]
+        labels = self.contest.labels_of(features, rows, rewards) if self.on_labels else None
+        if self.allowed[FOREST]:
+            values = rewards if self.on_labels else targets - self.regression.shared(features)
+            importances = self.forest.refit(
+                self.settings, turn.random, inputs, rows, values, labels, padded(int(known[-1]) + 1)
+            )
+            self.basis.note_relevance(
+                importances, 0.6 * age / (age + self.settings["relevance_rounds"])
+            )
+        self.stack.set_awake(FOREST, self.forest.trees > 0)
+        self.stack.set_awake(SPARSE, bool(self.allowed[SPARSE]) and not turn.matched)
+        self.stack.set_awake(MATCH, turn.matched)

@@ -1,0 +1,45 @@
+"""The bank's priors and other constants. Meta-training starts from these values and tunes them."""
+
+STARTING_VALUES = {
+    # Prior variances in the regression: of the contrasts between actions, and of their average.
+    "contrast_intercept": 0.1,
+    "contrast_linear": 0.4,
+    "contrast_curved": 1.2,
+    "average_intercept": 0.1,
+    "average_linear": 0.01,
+    "average_curved": 0.03,
+    "latitude": 1.5,  # How far, in logs, the evidence may move those.
+    "latitude_rounds": 100.0,  # The rounds an action that it takes to earn half of that.
+    "matched_contrast": 0.03,  # What is left of the contrasts once actions have features.
+    "noise_rounds": 4.0,  # The weight of the noise's prior.
+    # The same for the contest.
+    "contest_intercept": 0.2,
+    "contest_linear": 0.5,
+    "contest_curved": 1.5,
+    "contest_latitude": 1.0,
+    "contest_step": 0.6,
+    "failure_discount": 0.8,  # A failure counts as the number of rivals to minus this power.
+    "contest_allowance": 0.02,  # The squared error a round that does not count against it.
+    "contest_patience": 10.0,  # How many nats it may trail before it sleeps,
+    "label_patience": 3.0,  # and before the forest stops using its labels.
+    # The kernel.
+    "sharpness": 0.3,
+    "softness": 0.1,
+    "overlap": 2.0,  # How much of the linear features the curved ones may repeat.
+    "least_relevance": 0.18,
+    "relevance_rounds": 30.0,
+    # The forest.
+    "tries": 2.0,  # Cuts tried at a node, over the root of the number of columns.
+    "label_leaf": 5.0,  # The fewest rounds in a node that is split.
+    "label_prior": 0.5,
+    "reward_leaf": 2.5,  # The same, over the root of the number of rounds.
+    "reward_prior": 8.0,
+    # The stack.
+    "regression_weight": 1.0,  # Usual weights, with the forest's as 1.
+    "contest_weight": 1.0,
+    "sgd_weight": 0.05,
+    "match_weight": 5.0,
+    "pull": 8.0,  # Toward them.
+    "fade": 2.0,  # An error from the fraction f of the way through counts f to this power.
+}
+Settings = dict[str, float]

@@ -1,0 +1,165 @@
+"""What the default explorer promises, on problems whose answers are known."""
+
+import json
+
+import numpy as np
+import pytest
+
+import feint
+from feint.explorers.parts import network
+from feint.explorers.parts.signals import NAMES
+
+
+def play(bandit, rounds, chances, random, context=dict, pay=float):
+    """`chances(context)` gives each offered action's chance of paying. Returns the decisions."""
+    decisions = []
+    for _ in range(rounds):
+        seen = context()
+        offered = chances(seen)
+        decisions.append(decision := bandit.decide(seen, list(offered)))
+        bandit.learn(decision, pay(random.random() < offered[decision.action]))
+    return decisions
+
+
+def share(decisions, best):
+    return np.mean([decision.action == best(decision.context) for decision in decisions])
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def test_it_forgets_and_tries_a_new_action(random):
+    bandit = feint.Bandit(seed=0)
+    play(bandit, 4000, lambda _: {"a": 0.6, "b": 0.3}, random)
+    play(bandit, 3000, lambda _: {"a": 0.1, "b": 0.3, "c": 0.9}, random)
+    assert bandit.probabilities({}, ["a", "b", "c"])["c"] > 0.8
+
+
+def test_it_tries_a_new_action_though_nothing_else_changed(random):
+    bandit = feint.Bandit(seed=0)
+    play(bandit, 10_000, lambda _: {"a": 0.6, "b": 0.3}, random)
+    later = play(bandit, 1000, lambda _: {"a": 0.6, "b": 0.3, "c": 0.8}, random)
+    assert share(later[500:], lambda _: "c") > 0.9
+
+
+def test_it_follows_a_swap_of_the_right_actions(random):
+    def context():
+        return {"x": random.normal()}
+
+    def chances(sign):
+        return lambda c: {
+            "up": 0.2 + 0.6 * (sign * c["x"] > 0),
+            "down": 0.8 - 0.6 * (sign * c["x"] > 0),
+        }
+
+    bandit = feint.Bandit(seed=0)
+    play(bandit, 3000, chances(1), random, context)
+    later = play(bandit, 600, chances(-1), random, context)
+    assert share(later[200:], lambda c: "up" if c["x"] < 0 else "down") > 0.85
+
+
+def test_it_finds_an_idle_action_that_got_better(random):
+    bandit = feint.Bandit(seed=0)
+    play(bandit, 2000, lambda _: {"a": 0.5, "b": 0.1}, random)
+    play(bandit, 30_000, lambda _: {"a": 0.5, "b": 0.9}, random)
+    assert bandit.probabilities({})["b"] > 0.8
+
+
+@pytest.mark.parametrize("chances", [{"a": 0.7, "b": 0.9}, {"a": 0.05, "b": 0.15, "c": 0.05}])
+def test_it_does_not_assume_that_one_action_is_right(chances, random):
+    for seed in range(5):
+        decisions = play(feint.Bandit(seed=seed), 3000, lambda _: chances, random)
+        assert share(decisions[2000:], lambda _: "b") > 0.8
+
+
+def test_it_prefers_rare_large_rewards_when_they_are_worth_more(random):
+    bandit = feint.Bandit(["cheap", "dear"], seed=0)
+    for _ in range(3000):
+        decision = bandit.decide({})
+        chance, price = (0.5, 1.0) if decision.action == "cheap" else (0.15, 10.0)
+        bandit.learn(decision, (random.random() < chance) * price * random.lognormal(0, 0.8))
+    assert bandit.probabilities({})["dear"] > 0.8
+    assert bandit.expected_rewards({})["dear"] == pytest.approx(1.5 * np.exp(0.32), rel=0.25)
+
+
+def test_it_learns_a_curve_among_useless_features(random):
+    def context():
+        return dict(zip("xyabcdefgh", random.normal(size=10), strict=True))
+
+    def best(c):
+        return "in" if c["x"] ** 2 + c["y"] ** 2 < 1.4 else "out"
+
+    def chances(c):
+        return {action: float(action == best(c)) for action in ("in", "out")}
+
+    decisions = play(feint.Bandit(seed=0), 1200, chances, random, context)
+    assert share(decisions[800:], best) > 0.92
+
+
+def test_it_takes_in_a_feature_that_comes_late(random):
+    bandit = feint.Bandit(seed=0)
+    play(bandit, 12_000, lambda _: {"a": 0.5, "b": 0.5}, random, lambda: {"x": random.normal()})
+    later = play(
+        bandit,
+        9000,
+        lambda c: {action: 0.8 if action == c["hint"] else 0.2 for action in "ab"},
+        random,
+        lambda: {"x": random.normal(), "hint": "ab"[random.integers(2)]},
+    )
+    assert share(later[-2000:], lambda c: c["hint"]) > 0.9
+
+
+def test_it_notices_the_first_reward_after_a_long_silence(random):
+    bandit = feint.Bandit(seed=0)
+    play(bandit, 10_000, lambda _: {"a": 0.0, "b": 0.0}, random)
+    later = play(bandit, 1500, lambda _: {"a": 0.05, "b": 0.3}, random)
+    assert share(later[1000:], lambda _: "b") > 0.8
+
+
+@pytest.mark.parametrize("outlier", [1e9, -1e9, 1e300])
+@pytest.mark.parametrize("before", [50, 9000])
+def test_one_wild_reward_does_not_wreck_it(outlier, before, random):
+    def context():
+        return {"x": random.normal()}
+
+    def chances(c):
+        return {"up": 0.1 + 0.8 * (c["x"] > 0), "down": 0.9 - 0.8 * (c["x"] > 0)}
+
+    bandit = feint.Bandit(seed=0)
+    play(bandit, before, chances, random, context)
+    bandit.learn(bandit.decide(context()), outlier)
+    later = play(bandit, 1000, chances, random, context)
+    assert share(later[500:], lambda c: "up" if c["x"] > 0 else "down") > 0.9
+
+
+def test_the_network_is_its_formula(random):
+    start = network.upper_confidence_weights()
+    hidden, outputs, direct = (random.normal(size=layer.shape) for layer in start[:3])
+    compiled = network.Network(network.Weights(hidden, outputs, direct, start.settings))
+    signals = random.uniform(-1, 1, len(NAMES)).astype(np.float32)
+    compiled.read_shared(signals)
+    compiled.read_own(signals)
+    expected = outputs @ np.maximum(signals @ hidden, 0) + direct @ signals
+    assert [compiled.output(i, signals) for i in range(3)] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_saved_bandit_carries_its_weights(tmp_path, random):
+    path = tmp_path / "wide.weights"
+    path.write_bytes(network.weights_file(network.upper_confidence_weights(30.0), {}))
+    bandit = feint.Bandit(explorer=f"learned:weights={path}", seed=0)
+    chances = {"a": 0.9, "b": 0.1}
+    play(bandit, 50, lambda _: chances, random)
+    bandit.save(tmp_path / "model")
+    path.unlink()
+    later = play(feint.load(tmp_path / "model"), 200, lambda _: chances, random)
+    assert share(later, lambda _: "b") > 0.1  # The shipped weights would have given b up.
+
+
+@pytest.mark.parametrize("damage", [{"hidden": [[1.0]]}, {"settings": {}}, {"format": "other"}])
+def test_damaged_weights_are_refused(tmp_path, damage):
+    path = tmp_path / "damaged.weights"
+    path.write_text(json.dumps(json.loads(network.SHIPPED.read_text()) | damage))
+    with pytest.raises(ValueError, match="damaged"):
+        feint.Bandit(explorer=f"learned:weights={path}")
