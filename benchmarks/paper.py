@@ -113,7 +113,8 @@ def classification(options: argparse.Namespace) -> None:
 def ranking(options: argparse.Namespace) -> None:
     paths = options.ranking or sorted((options.shared / "data" / "ltr").glob("mslr-*"))
     task, queries = protocol.ranking_pool(paths)
-    orders = [protocol.one_row_per_query(queries, seed) for seed in range(RANKING_SHUFFLES)]
+    labels = task.table.labels
+    orders = [protocol.one_row_per_query(queries, labels, seed) for seed in range(RANKING_SHUFFLES)]
     run = protocol.play_shuffles(task, orders, PUBLISHED | CONTROLS)
     result = compared([run])
     each = Comparison([compared([run], seed).tables[0] for seed in range(RANKING_SHUFFLES)])

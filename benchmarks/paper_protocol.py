@@ -112,10 +112,15 @@ def ranking_pool(paths: list[Path]) -> tuple[Task, np.ndarray]:
     return Task(Table("MSLR", frame, [0, 1], (grades == 4).astype(np.int64))), queries
 
 
-def one_row_per_query(queries: np.ndarray, seed: int) -> np.ndarray:
-    """A random row of each query, in random order, after 30 other rows to calibrate on."""
+def one_row_per_query(queries: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
+    """A random row of each query, in random order, after 30 other rows to calibrate on.
+
+    Those 30 are drawn to have the same share of each label as the rows played.
+    """
     random = np.random.default_rng(seed)
     rows = random.permutation(len(queries))
     firsts = np.unique(queries[rows], return_index=True)[1]
-    spare = random.choice(np.delete(rows, firsts), LABELLED, replace=False)
-    return np.concatenate([spare, random.permutation(rows[firsts])])
+    played, others = rows[firsts], np.delete(rows, firsts)
+    weights = (np.bincount(labels[played]) / np.bincount(labels[others]))[labels[others]]
+    spare = random.choice(others, LABELLED, p=weights / weights.sum())
+    return np.concatenate([spare, random.permutation(played)])
