@@ -195,6 +195,16 @@ def test_labelled_examples_give_one_behaviour_however_it_is_driven():
     assert simulated.actions == [action for action, _ in called]
 
 
+def test_calibration_leaves_what_action_features_teach_as_it_is():
+    actions = {action: {"size": size} for size, action in enumerate(ACTIONS)}
+    estimates = []
+    for labelled in (examples(30, 1), ()):
+        bandit = feint.Bandit(actions, explorer=Melee(mu=1.0, labelled=labelled), seed=0)
+        play(bandit, examples(40))
+        estimates.append(bandit.expected_rewards({"x": 1.0}, {"new": {"size": 0.5}}))
+    assert estimates[0] == estimates[1]
+
+
 GOOD = json.loads(weights_file(greedy_weights(), {}))
 
 
