@@ -75,9 +75,10 @@ def run(
     note(f"Use the result as: --explorer {explorer}:weights={out}")
 
 
-def _destination(out: Path | None, explorer: str) -> Path:
+def _destination(given: Path | None, explorer: str) -> Path:
     """Checked before training, so that its minutes are not lost."""
-    if out is None and (out := Path(f"{explorer}.weights")).exists():
+    out = given or Path(f"{explorer}.weights")
+    if given is None and out.exists():
         raise FileExistsError(f"{out} exists. Name another file, or this one, with --out.")
     if out.is_dir() or not out.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {out}. Give --out a file in a folder that exists.")

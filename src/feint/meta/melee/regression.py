@@ -44,7 +44,7 @@ def usable_weights(features: Collection[str]) -> Floats2:
         if name not in FEATURES:
             raise unknown("meta-feature", name, list(FEATURES))
     own, shared = (np.isin(names, ["one", *features]) for names in (OWN, SHARED))
-    return np.outer(own[FIRST] & own[SECOND], shared)
+    return np.outer(own[FIRST] & own[SECOND], shared).astype(float)
 
 
 def learn(sums: Floats2, usable: Floats2) -> Floats2:

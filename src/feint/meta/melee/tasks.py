@@ -75,7 +75,7 @@ def draw_trial(random: np.random.Generator, tables: Sequence[Table] = ()) -> Tri
     """Sample one of `tables`, or make a synthetic task if there are none."""
     rounds = int(_FEWEST_ROUNDS * (HORIZON / _FEWEST_ROUNDS) ** random.random())
     if tables:
-        source = tables[random.integers(len(tables))]
+        source = tables[int(random.integers(len(tables)))]
     else:
         classes = 2 if random.random() < 0.5 else int(3 * (_MOST_ACTIONS / 2.9) ** random.random())
         balanced = random.random() < 0.5
