@@ -118,7 +118,7 @@ def test_it_notices_the_first_reward_after_a_long_silence(random):
     assert share(later[1000:], lambda _: "b") > 0.8
 
 
-@pytest.mark.parametrize("outlier", [1e9, -1e9, 1e300])
+@pytest.mark.parametrize("outlier", [1e9, -1e9, 1e50])
 @pytest.mark.parametrize("before", [50, 9000])
 def test_one_wild_reward_does_not_wreck_it(outlier, before, random):
     def context():

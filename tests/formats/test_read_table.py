@@ -132,3 +132,10 @@ def test_arff_dense_and_sparse(tmp_path):
     ]
     with pytest.raises(ValueError, match=r"bad\.arff line 12: .*bad nominal value"):
         read_table(write(tmp_path, "bad.arff", ARFF + "1,?,0,maybe\n"))
+
+
+def test_a_label_that_is_a_value_is_not_taken_for_the_header(tmp_path):
+    path = tmp_path / "wear.csv"
+    path.write_text("sky,wear\nsun,cap\nsnow,coat\nsun,cap\nrain,coat\n")
+    with pytest.raises(ValueError, match=r"coat.*sky.*wear"):
+        read_table(path, label="coat")

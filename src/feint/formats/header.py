@@ -34,9 +34,11 @@ def matches(row: Iterable[str], wanted: Sequence[str]) -> int:
 def header_row(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
     """The row with most of the wanted names, else the first one too full to be a title."""
     found = [matches(row, wanted) for row in rows]
-    if any(found):
-        return found.index(max(found))
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    best = found.index(max(found)) if any(found) else None
+    # One name, under a row that is as full, is more likely a value than a column.
+    if best is not None and (found[best] > 1 or filled[best] > max(filled[:best], default=0)):
+        return best
     return next((row for row, count in enumerate(filled) if 2 * count > max(filled)), 0)
 
 

@@ -20,6 +20,7 @@ from feint.models.bank.history import MOST_ROUNDS, RecentRounds
 from feint.models.bank.members import MEMBERS, Members, Sample
 from feint.models.bank.settings import STARTING_VALUES, Settings
 
+_SILENCE_KEPT = 100  # Rounds an action.
 _LONGEST_WAIT = 32_768
 _ONE_STAGE = 500_000  # Past this much work, a refit is spread over three rounds.
 
@@ -88,6 +89,8 @@ class Ensemble(Model):
     def rescale(self, turn: Turn, factor: float, shift: float) -> None:
         self.members.sparse.rescale(turn, factor, shift)
         self.members.gauge.rescale(factor, shift)
+        if factor == 0.0:  # The first reward to differ from the rest may well be a change.
+            self.since = max(self.since, turn.rounds - _SILENCE_KEPT * turn.offered)
         if factor == 0.0 or (factor < 0.5 and self._holds_all()):
             self._refit_soon()
         elif factor < 0.5:

@@ -80,7 +80,7 @@ class _Run:
         weights, look_ahead = start, np.zeros(len(start.hidden))
         gathered: list[Advice] = []
         for step in range(1 if self.tables else _ROLL_INS):
-            count = self.episodes * (1 if self.tables else 4)
+            count = self.episodes * (1 if self.tables else 5)
             gathered += self.lessons(_IMITATION, step, count, advise, weights)
             if not any(len(advice.signals) for advice in gathered):
                 raise ValueError("The tables are too short to learn from. Give at least 50 rows.")

@@ -23,8 +23,7 @@ class Alarm(Part):
 
     def __init__(self) -> None:
         self.evidence, self.onsets = np.zeros(_TESTS), np.zeros(_TESTS, int)
-        self.growths = np.ones(_TESTS)
-        self.variance = 1.0
+        self.growths, self.variance = np.ones(_TESTS), 1.0
 
     def restart(self) -> None:
         self.evidence[:], self.growths[:], self.rounds = 0.0, 1.0, 0

@@ -200,6 +200,8 @@ class Members(Part):
             self.basis.note_relevance(
                 importances, 0.6 * age / (age + self.settings["relevance_rounds"])
             )
+        rivals = max(turn.offered - 1, 1)
+        self.stack.pull = self.settings["pull"] * rivals ** min(self.settings["pull_growth"], 2)
         self.stack.set_awake(FOREST, self.forest.trees > 0)
         self.stack.set_awake(SPARSE, bool(self.allowed[SPARSE]) and not turn.matched)
         self.stack.set_awake(MATCH, turn.matched)

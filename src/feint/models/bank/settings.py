@@ -40,6 +40,7 @@ STARTING_VALUES = {
     "sgd_weight": 0.05,
     "match_weight": 5.0,
     "pull": 8.0,  # Toward them.
+    "pull_growth": 0.6,  # With more rivals the played action's error says less about the ranking.
     "fade": 2.0,  # An error from the fraction f of the way through counts f to this power.
 }
 Settings = dict[str, float]
