@@ -1,0 +1,77 @@
+"""What the learned policy, and each member of its bank, is worth on the yardstick.
+
+    python benchmarks/learned_ablation.py SHARED [--every N]
+
+The hand-made rules run on the shipped bank, trained settings included. Each is shown at the setting
+of its grid that does best, on these same tasks.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from feint import explorers
+from feint.bandit import Learner, Stream, read_offer
+from feint.explorers.parts.network import SHIPPED, read_weights
+from feint.features import read_block
+from feint.models.ensemble import Ensemble
+from feint.simulation.executors import open_workers
+
+GRIDS = {"LinUCB": (0.5, 0.8, 1.3), "Thompson": (0.25, 0.5), "SquareCB": (30.0, 300.0)}
+MEMBERS = ("contest", "forest", "sgd")
+
+
+def entrants():
+    yield ("learned", ""), explorers.Learned()
+    for member in MEMBERS:
+        yield (f"learned without {member}", ""), explorers.Learned(without=member)
+    settings = read_weights(SHIPPED).settings
+    for rule, grid in GRIDS.items():
+        for value in grid:
+            model = Ensemble(settings=settings)
+            yield (f"{rule} on the bank", value), getattr(explorers, rule)(value, model)
+
+
+def play_table(yardstick, path):
+    sys.path.insert(0, str(yardstick))
+    from tasks import tasks_of
+
+    rows = []
+    for task in tasks_of(path):
+        actions, contexts = range(task.rewards.shape[1]), read_block(pl.from_pandas(task.contexts))
+        for (entrant, setting), explorer in entrants():
+            stream = Stream.task(
+                contexts, actions, task.rewards, [read_offer(actions)], batch=task.batch
+            )
+            Learner(explorer=explorer, seed=0).run(stream)
+            rate = task.mistake_rate(stream.chosen_columns())
+            rows.append((entrant, setting, task.name, task.suite, rate))
+    return rows
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shared", type=Path)
+    parser.add_argument("--every", type=int, default=5, help="take every n-th table")
+    arguments = parser.parse_args()
+    yardstick = arguments.shared / "yardstick"
+    paths = sorted((arguments.shared / "data/classification").glob("*.csv.gz"))[:: arguments.every]
+    with open_workers() as pool:
+        rows = pool.map(play_table, [(yardstick, path) for path in paths])
+    columns = ["entrant", "setting", "name", "suite", "rate"]
+    results = pd.DataFrame([row for table in rows for row in table], columns=columns)
+    results = results.merge(pd.read_csv(yardstick / "reference.csv"), on=["name", "suite"])
+    means = results.groupby(["entrant", "setting", "suite"])[["rate", "floor", "linucb"]].mean()
+    table = ((means.rate - means.floor) / (means.linucb - means.floor)).unstack()
+    table = table[["labels", "wide", "clicks", "revenue", "delayed", "drift"]]
+    table["mean"] = table.mean(axis=1)
+    print(results[results.entrant == "learned"].groupby("suite").size().to_string(), end="\n\n")
+    print(np.round(table.sort_values("mean"), 3).to_string())
+
+
+if __name__ == "__main__":
+    main()
