@@ -1,10 +1,9 @@
 """Regret and speed on actions with features, against Vowpal Wabbit's best setting.
 
-    python benchmarks/actions.py SHARED_FOLDER [--explorer NAME ...] [--keep FILE]
+    python benchmarks/actions.py SHARED_FOLDER [--explorer NAME ...] [--task NAME ...] [--keep FILE]
 
-Every setting in the grid is screened on other seeds. The leaders then play the seeds that feint
-plays, and the best of them there is the peer. The 384-number task, at a tenth of a second a round,
-is screened on 32 numbers.
+Every setting in the grid is screened on another seed. The leaders then play the seeds that feint
+plays, and the best of them there is the peer.
 """
 
 import argparse
@@ -20,74 +19,85 @@ from action_tasks import Round, categories, embeddings, read_queries, shuffled
 
 import feint
 
-Draw = Callable[[int], Iterable[Round]]
+SCREEN = range(1000, 1001)
+RANKINGS = ("mslr", "mq2008", "lightgbm")
+# At 384 numbers a round of the others takes up to four seconds.
+QUICK = [setting for setting in GRID if not setting[0].startswith(("--cover", "--bag"))]
 
 
-class Task(NamedTuple):
-    draw: Draw
-    seeds: int
+class Trial(NamedTuple):
+    seeds: range
+    screened_on: tuple[str, ...]
     leaders: int
-    screen: Draw
-    screen_seeds: int
+    grid: list[Setting] = GRID
 
 
-def tasks(shared: Path) -> dict[str, Task]:
-    small, offers = partial(embeddings, rounds=600, size=32), partial(categories, rounds=5000)
-    found = {
-        "embeddings": Task(partial(embeddings, rounds=1000), 1, 3, small, 1),
-        "categories": Task(offers, 5, 4, offers, 1),
-    }
-    for name in ("mslr", "mq2008", "lightgbm"):
-        queries = partial(shuffled, queries=read_queries(sorted(shared.glob(f"data/ltr/{name}*"))))
-        found[name] = Task(queries, 20, 5, queries, 3)
-    return found
+TRIALS = {
+    "embeddings-384": Trial(range(1), ("embeddings-32",), 1, QUICK),
+    "embeddings-32": Trial(SCREEN, ("embeddings-32",), 1),
+    "categories": Trial(range(5), ("categories",), 4),
+    **{name: Trial(range(8), RANKINGS, 5) for name in RANKINGS},
+}
 
 
-def best_peer(name: str, task: Task, kept: dict[str, list[float]]) -> tuple[Setting, Score]:
-    def scores(stage: str, draw: Draw, settings: list[Setting], seeds: range) -> list[Score]:
+class Arena:
+    def __init__(self, shared: Path, keep: Path | None) -> None:
+        self.keep, self.kept = keep, json.loads(keep.read_text()) if keep and keep.exists() else {}
+        queries = cache(lambda name: read_queries(sorted(shared.glob(f"data/ltr/{name}*"))))
+        self.tasks: dict[str, Callable[[int], Iterable[Round]]] = {
+            "embeddings-384": partial(embeddings, rounds=500),
+            "embeddings-32": partial(embeddings, rounds=600, size=32),
+            "categories": partial(categories, rounds=5000),
+            **{name: lambda seed, name=name: shuffled(seed, queries(name)) for name in RANKINGS},
+        }
+
+    def peers(self, task: str, settings: list[Setting], seeds: range) -> list[Score]:
         for seed in seeds:
-            rounds = cache(lambda seed=seed: list(as_text(draw(seed))))
-            for setting in settings:
-                if (key := f"{name} {stage} {setting} {seed}") not in kept:
-                    kept[key] = list(play_vw(rounds(), setting, seed))
-        runs = [[kept[f"{name} {stage} {one} {seed}"] for seed in seeds] for one in settings]
+            missing = [one for one in settings if f"{task} {one} {seed}" not in self.kept]
+            rounds = list(as_text(self.tasks[task](seed))) if missing else []
+            for setting in missing:
+                self.kept[f"{task} {setting} {seed}"] = play_vw(rounds, setting, seed)
+                if self.keep:
+                    self.keep.write_text(json.dumps(self.kept))
+        runs = [[self.kept[f"{task} {one} {seed}"] for seed in seeds] for one in settings]
         return [Score(*score) for score in np.mean(runs, 1)]
 
-    screened = scores("screen", task.screen, GRID, range(1000, 1000 + task.screen_seeds))
-    leaders = [setting for _, setting in sorted(zip(screened, GRID, strict=True))[: task.leaders]]
-    finals = scores("final", task.draw, leaders, range(task.seeds))
-    return min(zip(leaders, finals, strict=True), key=lambda pair: pair[1].regret)
+    def best_peer(self, task: str) -> tuple[Score, Setting]:
+        trial = TRIALS[task]
+        screened = np.sum([self.peers(name, trial.grid, SCREEN) for name in trial.screened_on], 0)
+        leaders = [trial.grid[at] for at in np.argsort(screened[:, 0])[: trial.leaders]]
+        return min(zip(self.peers(task, leaders, trial.seeds), leaders, strict=True))
+
+    def compare(self, task: str, explorers: list[str]) -> None:
+        (peer, setting), draw, seeds = self.best_peer(task), self.tasks[task], TRIALS[task].seeds
+        rounds = list(draw(0))
+        # Timed again beside feint, since a kept time may come from a machine under another load.
+        sample = list(as_text(rounds[: int(1e6 / peer.microseconds) + 1]))
+        peer = peer._replace(microseconds=play_vw(sample, setting, 0).microseconds)
+        rows = {f"`{setting[0]}`, idle cost {setting[1]}": peer}
+        for explorer in explorers:
+            play_feint(rounds[:100], explorer, 0)  # Compiles.
+            rows[explorer] = Score(*np.mean([play_feint(draw(s), explorer, s) for s in seeds], 0))
+        for player, (regret, spent) in rows.items():
+            print(
+                f"| {task} | {player} | {regret:.3f} | {regret / peer.regret:.2f} "
+                f"| {spent:,.0f} | {peer.microseconds / spent:.1f} |",
+                flush=True,
+            )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shared", type=Path)
     parser.add_argument("--explorer", nargs="*", default=[feint.explorers.DEFAULT])
+    parser.add_argument("--task", nargs="+", choices=TRIALS, default=TRIALS)
     parser.add_argument("--keep", type=Path, help="a file for the peer's regrets, between runs")
     options = parser.parse_args()
-    kept = json.loads(options.keep.read_text()) if options.keep and options.keep.exists() else {}
+    arena = Arena(options.shared, options.keep)
     print("| task | player | regret | of the peer's | µs a round | times the peer's speed |")
     print("| --- " * 6 + "|")
-    for name, task in tasks(options.shared).items():
-        setting, peer = best_peer(name, task, kept)
-        if options.keep:
-            options.keep.write_text(json.dumps(kept))
-        rounds = list(task.draw(0))
-        rows = {f"`{setting[0]}`, idle cost {setting[1]}": peer}
-        for explorer in options.explorer:
-            play_feint(rounds[:200], explorer, 0)  # Compiles.
-            runs = [play_feint(task.draw(seed), explorer, seed) for seed in range(task.seeds)]
-            rows[explorer] = Score(*np.mean(runs, 0))
-        # Timed again beside feint, since a kept time may come from a machine under another load.
-        sample = list(as_text(rounds[: 10 if name == "embeddings" else None]))
-        pace = play_vw(sample, setting, 0).microseconds
-        for player, score in rows.items():
-            spent = pace if score is peer else score.microseconds
-            print(
-                f"| {name} | {player} | {score.regret:.3f} | {score.regret / peer.regret:.2f} "
-                f"| {spent:,.0f} | {pace / spent:.1f} |",
-                flush=True,
-            )
+    for task in options.task:
+        arena.compare(task, options.explorer)
 
 
 if __name__ == "__main__":
