@@ -233,8 +233,6 @@ def test_the_model_stops_growing_as_actions_and_their_ids_pass_through():
         actions = {n: {"title": f"story {n}", "good": n % 2} for n in range(2 * t, 2 * t + 6)}
         decision = bandit.decide({}, actions)
         bandit.learn(decision, decision.action % 2)
-        if t == 0:
-            bandit._driver.engine.matcher.encoder.vocabulary.budget = 1024
         if t in (2500, 3999):
             sizes.append(len(bandit.to_bytes()))
     assert sizes[1] < 1.02 * sizes[0]

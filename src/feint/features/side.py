@@ -74,8 +74,8 @@ class Side(Part):
         return True
 
     @kernel
-    def admit(self, encoder: Encoder, keys: Ints, values: Floats) -> None:
-        """Give a column to each entry that has a slot and no column."""
+    def admit(self, encoder: Encoder, keys: Ints, values: Floats, least_uses: int) -> None:
+        """Give a column to each entry that has none, if it has been counted this often."""
         encoder.encode(keys, values)
         first = 0
         while first < len(keys):
@@ -84,6 +84,8 @@ class Side(Part):
             for entry in range(first, first + length):
                 slot = encoder.guesses[entry]
                 if slot == 0 or values[entry] != values[entry] or self.columns[slot] != 0:
+                    continue
+                if encoder.uses[slot] < least_uses:
                     continue
                 bits, taken = mix(encoder.vocabulary.keys[slot]), self.width - start
                 if self.width < MOST_COLUMNS and taken < _VECTOR_COLUMNS:

@@ -89,11 +89,6 @@ class Turn(Part):
         return self.low + 2.0 * (unit * (0.5 * self.high - 0.5 * self.low))
 
     @kernel
-    def prior_mean(self, position: int) -> float:
-        """What to expect of an action before its own record is counted."""
-        return self.match_means[position] if self.matched else PRIOR_MEAN
-
-    @kernel
     def head_start(self, position: int) -> float:
         """The part of an action's reward that a per-action model need not learn."""
         if not self.matched:

@@ -30,6 +30,7 @@ Catalogue = tuple[Row, ...]
 """The offered actions' features, by position."""
 
 _MOST_CROSSES = 400
+_FEATURE_BUDGET = 2048
 _LONGEST_WAIT = 2048
 _EVIDENCE_STEPS = 2
 _SLACK, _ALARM = 0.1, 30.0  # Of the sum of shortfalls, in deviations, that suggests a change.
@@ -65,6 +66,7 @@ class Matcher(Trainable):
 
     def __init__(self) -> None:
         self.encoder, self.context, self.action = Encoder(), Side(), Side()
+        self.encoder.vocabulary.budget = _FEATURE_BUDGET
         self.comparisons, self.regression, self.history = Comparisons(), Regression(), History()
         self.mains, self.crosses, self.products = Wide(), Wide(), Wide()
         self.records, self.evidence = Records(), Evidence()
@@ -136,8 +138,8 @@ class Matcher(Trainable):
             if newcomers > encoder.vocabulary.room:
                 return False
             encoder.admit()
-            if newcomers:
-                self.action.admit(encoder, keys, values)
+            # Later on, a column must be earned, or the titles of passing actions would take all.
+            self.action.admit(encoder, keys, values, 0 if self.rounds < 32 else 3)
             encoder.observe()
             self.observed += 1
         return True
@@ -147,7 +149,7 @@ class Matcher(Trainable):
         """Take in the round that the engine has just learned."""
         history, regression = self.history, self.regression
         keys, values = _entries(context)
-        self.context.admit(turn.features, keys, values)
+        self.context.admit(turn.features, keys, values, 0)
         if (
             not self._observe(turn, catalogue)
             or history.count == len(history.rewards)
