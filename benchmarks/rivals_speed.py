@@ -3,12 +3,14 @@
     python benchmarks/rivals_speed.py [EXPLORER ...]
 
 Cells are feint's median microseconds of CPU a round, then how many times as long Vowpal Wabbit
-takes. Where it has a rule in two reductions, the faster counts. Needs the `peers` extra.
+takes, without its thread that reads the file. Where it has a rule in two reductions, the faster
+counts. Needs the `peers` extra.
 """
 
 import statistics
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from speed import DESIGN_SIZES
@@ -33,10 +35,13 @@ def measure(load, folder, explorer):
     for variant in [rule] if "_adf" in rule else [rule, f"--cb_explore_adf {rule}"]:
         peer = VowpalWabbit(load, folder, explorer)
         peer.rule = variant
-        players.append(peer.simulate())
-    turns = [[player() for player in players] for _ in range(3)]
-    own, *peers = map(statistics.median, zip(*turns, strict=True))
-    return f"{1e6 * own:.2f} ({min(peers) / own:.1f}×)"
+        players.append(peer.simulate(time.thread_time))
+    ours, *peers = players
+    first = {peer: peer() for peer in peers}
+    faster = min(first, key=first.get)
+    turns = [(ours(), first[faster]), (ours(), faster()), (ours(), faster())]
+    own, theirs = map(statistics.median, zip(*turns, strict=True))
+    return f"{1e6 * own:.2f} ({theirs / own:.1f}×)"
 
 
 def main():
