@@ -1,6 +1,6 @@
 """Draw what the shipped policy does, from its decisions on generated tasks.
 
-    python benchmarks/learned_picture.py docs/images/policy.png
+python benchmarks/learned_picture.py docs/images/policy.png
 """
 
 import sys

@@ -1,6 +1,7 @@
 """What the default explorer promises, on problems whose answers are known."""
 
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import feint
 from feint.explorers.parts import network
 from feint.explorers.parts.signals import NAMES
+from feint.models.bank.regression import JointRegression
 
 
 def play(bandit, rounds, chances, random, context=dict, pay=float):
@@ -132,6 +134,16 @@ def test_one_wild_reward_does_not_wreck_it(outlier, before, random):
     bandit.learn(bandit.decide(context()), outlier)
     later = play(bandit, 1000, chances, random, context)
     assert share(later[500:], lambda c: "up" if c["x"] > 0 else "down") > 0.9
+
+
+def test_an_interrupted_refit_is_made_again(random, monkeypatch):
+    bandit, chances = feint.Bandit(seed=0), {"a": 0.1, "b": 0.9}
+    play(bandit, 200, lambda _: chances, random)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(JointRegression, "refit", Mock(side_effect=KeyboardInterrupt))
+        play(bandit, 200, lambda _: chances, random)
+    play(bandit, 1, lambda _: chances, random)
+    assert bandit.probabilities({})["b"] > 0.9
 
 
 def test_the_network_is_its_formula(random):

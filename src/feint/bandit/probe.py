@@ -38,7 +38,7 @@ class Probe:
         self._usual = np.array([one.value if one.share > 0.5 else np.nan for one in self.features])
 
     def estimates(self, values: Floats | None = None, offer: Offer | None = None) -> Floats:
-        row = self._keys, (self._usual if values is None else values).tobytes(), {}
+        row: Row = self._keys, (self._usual if values is None else values).tobytes(), {}
         self._driver.decide(row, offer or self._offer, ESTIMATE)
         return self._driver.engine.turn.means[: len(self._offer.actions)].copy()
 

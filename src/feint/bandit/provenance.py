@@ -64,7 +64,7 @@ class Provenance(Part):
         while turn & 1 == 0 and level < _LEVELS - 1:
             level, turn = level + 1, turn >> 1
         self.marks[level * _MARKS_PER_LEVEL + (turn >> 1) % _MARKS_PER_LEVEL] = mark
-        return mark
+        return int(mark)
 
     @kernel
     def trace(

@@ -1,7 +1,7 @@
 """The saved form of a bandit: a safetensors file of arrays, one of which is JSON for the rest.
 
 Kernels trust their state, so a checksum covers every byte. Loading never imports or runs what a
-file names, apart from feint's own modules.
+file names, apart from feint's own modules and, for a policy class that holds one, scikit-learn's.
 """
 
 import hashlib

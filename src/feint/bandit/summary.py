@@ -67,8 +67,8 @@ def summarise(engine: Engine, standing: Offer | None) -> Summary:
     name = kind.__module__.rpartition(".")[2].replace("_", "-") if ours else kind.__name__
     rows = {action: row for row, action in enumerate(engine.action_names) if action is not None}
     names = list(dict.fromkeys([*(standing.positions if standing else ()), *rows]))[:MAX_ACTIONS]
-    span = (turn.low, turn.high) if turn.rounds else (None, None)
-    summary = Summary(name, turn.rounds, engine.min_exploration, *span, [], [], [])
+    low, high = (turn.low, turn.high) if turn.rounds else (None, None)
+    summary = Summary(name, turn.rounds, engine.min_exploration, low, high, [], [], [])
     if not names:
         return summary
 

@@ -15,9 +15,10 @@ class ArrayKind(NamedTuple):
 Floats = Annotated[NDArray[np.float64], ArrayKind("float64", 1)]
 Floats2 = Annotated[NDArray[np.float64], ArrayKind("float64", 2)]
 Floats3 = Annotated[NDArray[np.float64], ArrayKind("float64", 3)]
-Singles = Annotated[NDArray[np.float32], ArrayKind("float32", 1)]
-Singles2 = Annotated[NDArray[np.float32], ArrayKind("float32", 2)]
-Singles3 = Annotated[NDArray[np.float32], ArrayKind("float32", 3)]
+# Typed loosely, because a part converts what it is given to single precision.
+Singles = Annotated[NDArray[Any], ArrayKind("float32", 1)]
+Singles2 = Annotated[NDArray[Any], ArrayKind("float32", 2)]
+Singles3 = Annotated[NDArray[Any], ArrayKind("float32", 3)]
 Ints = Annotated[NDArray[np.int64], ArrayKind("int64", 1)]
 Ints2 = Annotated[NDArray[np.int64], ArrayKind("int64", 2)]
 

@@ -62,7 +62,7 @@ class Ensemble(Model):
         members = self.members
         members.sparse.resize(features, actions)
         members.basis.resize(features)
-        if actions > len(self.plays):
+        if actions > len(members.gauge.sizes):
             members.gauge.resize(actions)
             members.regression.resize(actions)
             self.plays, self.wins, self.earnings = (
@@ -172,8 +172,18 @@ class Ensemble(Model):
         with _blas().limit(limits=1):
             if self.members.regression.is_full():
                 self.members.regression.flush()
-            if turn.rounds >= self.next_refit:
+            if turn.rounds < self.next_refit:
+                return
+            try:
                 self._refit(turn)
+            except BaseException:
+                self._clear_members(turn)
+                raise
+
+    def _clear_members(self, turn: Turn) -> None:
+        """Half a refit, as Ctrl-C leaves, is not safe to run. The next round makes a whole one."""
+        self.members = Members(self.members.settings, self.members.allowed)
+        self.resize(turn.features.vocabulary.capacity, turn.known_actions.capacity)
 
     def _refit(self, turn: Turn) -> None:
         members, age = self.members, turn.rounds - self.since

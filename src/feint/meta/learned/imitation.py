@@ -12,7 +12,7 @@ import numpy as np
 from feint.bandit import Stream
 from feint.bandit.driver import Driver
 from feint.bandit.engine import LOOK, Engine
-from feint.compiled import Floats, Floats2
+from feint.compiled import Floats, Floats2, Ints
 from feint.compiled.lanes import padded
 from feint.explorers.learned import Learned
 from feint.explorers.parts.network import BONUS, CORRECTION, HIDDEN, Weights
@@ -36,10 +36,10 @@ class _View(NamedTuple):
     """What the explorer makes of one context. All but `features` are by position."""
 
     features: Floats
-    rows: Floats
+    rows: Ints
     means: Floats
     variances: Floats
-    candidates: Floats
+    candidates: Ints
     signals: Floats2
     units: Floats
 

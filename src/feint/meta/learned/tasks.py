@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
 from feint.bandit import Stream, read_offer
@@ -96,7 +97,7 @@ def _mood(random: Random, scores: Floats2) -> Floats2:
     return mood * random.choice([0.0, random.uniform(0.2, 1.2)])  # type: ignore[no-any-return]
 
 
-def _sell(random: Random, chances: Floats2, sold: Floats2) -> tuple[Floats2, Floats2]:
+def _sell(random: Random, chances: Floats2, sold: NDArray[np.bool_]) -> tuple[Floats2, Floats2]:
     """Sometimes a success has a price, which may differ by action and has a heavy tail."""
     if random.random() < 0.7:
         return chances, sold.astype(float)

@@ -88,7 +88,7 @@ def _rules(random: Random, hidden: Floats2, outputs: int) -> Floats2:
 def _ordered(random: Random, hidden: Floats2, outputs: int) -> Floats2:
     """The actions are grades of one quantity."""
     level = standardised(_linear(random, hidden, 1) + random.random() * _smooth(random, hidden, 1))
-    return -((level - np.linspace(-1.5, 1.5, outputs)) ** 2) / 2  # type: ignore[no-any-return]
+    return -((level - np.linspace(-1.5, 1.5, outputs)) ** 2) / 2
 
 
 def _observe(random: Random, hidden: Floats2) -> pl.DataFrame:

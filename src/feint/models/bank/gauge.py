@@ -92,11 +92,13 @@ class Gauge(Part):
         means = np.bincount(rows, sizes, len(self.sizes)) / counts.clip(1)
         residuals, sellers = sizes - means[rows], np.count_nonzero(counts)
         noise = (residuals @ residuals + sizes.var()) / (len(sizes) - sellers + 1)
-        noise = max(noise, _LEAST_SCALE**2)
+        noise = max(float(noise), _LEAST_SCALE**2)
         # Empirical Bayes, with a standard error's benefit of the doubt to "all alike".
         apart = counts @ (means - sizes.mean()) ** 2
         excess = apart - noise * (sellers - 1 + 2 * math.sqrt(2 * (sellers - 1)))
-        variance = max(excess, 0.0) / max(len(sizes) - counts @ counts / len(sizes), 1.0)
+        variance = max(float(excess), 0.0) / max(
+            len(sizes) - int(counts @ counts) / len(sizes), 1.0
+        )
         own = counts * variance / (counts * variance + noise)
         self.sizes = sizes.mean() + own * (means - sizes.mean())
         evidence = _dependence(residuals, rows, features[:, 1:17])

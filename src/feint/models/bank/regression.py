@@ -111,6 +111,8 @@ class JointRegression(Part):
         add_scaled(self.weights[row], self.gain, error / total, self.size)
         usual = self.usual_variances
         usual[row] += 0.2 * (variance * self.noise / total - usual[row])
+        if self.is_full():  # An interrupt came before the flush.
+            return
         kept = self.pending_features[self.pending]
         for i in range(self.size):
             kept[i] = features[i]
