@@ -140,7 +140,8 @@ def test_a_reset_model_learns_only_what_was_still_waiting(world):
     assert world.follow().bandit.rounds == 0
     world.ledger.append(signals=[Signal("e0", 2.0), Signal("e1", 3.0)])
     world.wait(DAY)
-    world.assert_learned(world.lessons(600 * SECOND)[1:])
+    bandit = world.follow().bandit
+    assert (bandit.rounds, set(bandit.expected_rewards({"x": 0.5}).values())) == (1, {3.0})
 
 
 def test_a_replica_notices_that_the_log_was_deleted_under_it(world):
