@@ -10,6 +10,7 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
+from multiprocessing.managers import RemoteError
 from typing import Any
 
 from granian.rsgi.types import RSGIProtocolClosed, RSGIReadError
@@ -130,8 +131,8 @@ class Worker:
         try:
             while True:
                 self._take_news()
-        except (EOFError, OSError):
-            pass  # the parent has gone
+        except (EOFError, OSError, RemoteError):
+            pass  # the parent has gone, or this process has let go of the office as it exits
         except Exception:
             log.exception("This worker cannot take up the new model")
         os._exit(1)
