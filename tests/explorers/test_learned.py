@@ -69,7 +69,10 @@ def test_it_finds_an_idle_action_that_got_better(random):
     assert bandit.probabilities({})["b"] > 0.8
 
 
-@pytest.mark.parametrize("chances", [{"a": 0.7, "b": 0.9}, {"a": 0.05, "b": 0.15, "c": 0.05}])
+@pytest.mark.parametrize(
+    "chances",
+    [{"a": 0.7, "b": 0.9}, {"a": 0.75, "b": 0.9, "c": 0.1}, {"a": 0.05, "b": 0.15, "c": 0.05}],
+)
 def test_it_does_not_assume_that_one_action_is_right(chances, random):
     for seed in range(5):
         decisions = play(feint.Bandit(seed=seed), 3000, lambda _: chances, random)

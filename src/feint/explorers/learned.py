@@ -24,6 +24,8 @@ from feint.explorers.parts.signals import Signals
 from feint.models import MAX_ACTIONS, Turn
 from feint.models.ensemble import Ensemble
 
+_AUDIT_SHARE = 0.04
+
 
 class Learned(Explorer):
     """`weights` is a file from `feint meta-train`. `without` leaves members out of the bank.
@@ -91,6 +93,21 @@ class Learned(Explorer):
         )
         for position in range(turn.offered):
             chances[position] = (1.0 - floor) * chances[position] / total + floor / turn.offered
+        margin = self.model.audit_margin()
+        if margin > 0.0:
+            self._audit(turn, margin)
+
+    @kernel
+    def _audit(self, turn: Turn, margin: float) -> None:
+        """Give some chance to each action that the contest has written off untried."""
+        chances, age, total = self.chances, turn.rounds - self.model.since, 1.0
+        least = _AUDIT_SHARE * age / (age + 300.0) / math.sqrt(turn.offered)
+        for position in range(turn.offered):
+            if chances[position] < least and self.model.audit.is_open(turn.rows[position], margin):
+                total += least - chances[position]
+                chances[position] = least
+        for position in range(turn.offered):
+            chances[position] /= total
 
     @kernel
     def distribute(self, turn: Turn) -> None:

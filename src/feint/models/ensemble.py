@@ -16,6 +16,7 @@ from feint.models._base import Model
 from feint.models._catalogue import unknown
 from feint.models._turn import PRIOR_MEAN, Turn
 from feint.models.bank.alarm import Alarm
+from feint.models.bank.audit import Audit
 from feint.models.bank.history import MOST_ROUNDS, RecentRounds
 from feint.models.bank.members import MEMBERS, Members, Sample
 from feint.models.bank.settings import STARTING_VALUES, Settings
@@ -36,6 +37,7 @@ class Ensemble(Model):
     members: Members
     history: RecentRounds
     alarm: Alarm
+    audit: Audit
     since: int  # The round of the last change.
     next_refit: int
     next_basis: int
@@ -45,6 +47,7 @@ class Ensemble(Model):
     earnings: Floats
     onset: Scratch[int]
     unstored: Scratch[bool]
+    refuted: Scratch[bool]
 
     def __init__(self, without: str = "", settings: Settings | None = None) -> None:
         left_out = list(filter(None, without.split("+")))
@@ -55,7 +58,7 @@ class Ensemble(Model):
             STARTING_VALUES | (settings or {}),
             np.array([member not in left_out for member in MEMBERS]),
         )
-        self.history, self.alarm = RecentRounds(), Alarm()
+        self.history, self.alarm, self.audit = RecentRounds(), Alarm(), Audit()
         self.plays, self.wins, self.earnings = np.zeros((3, 0))
 
     def resize(self, features: int, actions: int) -> None:
@@ -63,6 +66,7 @@ class Ensemble(Model):
         members.sparse.resize(features, actions)
         members.basis.resize(features)
         if actions > len(members.gauge.sizes):
+            self.audit.resize(actions)
             members.gauge.resize(actions)
             members.regression.resize(actions)
             self.plays, self.wins, self.earnings = (
@@ -81,7 +85,7 @@ class Ensemble(Model):
         members.sparse.forget(slots, rows)
         self.history.forget(slots, rows)
         members.basis.forget(slots)
-        for member in (members.regression, members.contest, members.forest):
+        for member in (members.regression, members.contest, members.forest, self.audit):
             member.forget(rows)
         for tally in self._tallies():
             tally[rows] = 0.0
@@ -130,6 +134,7 @@ class Ensemble(Model):
         if turn.high > turn.low and self.next_refit > 0:  # Else the targets' units are stale.
             members.record(turn, target)
             self.onset = self._watch(turn, target)
+        self.refuted = self.audit.refutes(row, turn.reward, turn.probability, self.audit_margin())
         members.teach(turn, target, turn.rounds - self.since < MOST_ROUNDS)
         self.plays[row] += 1.0
         self.wins[row] += target > 0.0
@@ -137,9 +142,14 @@ class Ensemble(Model):
         self.unstored = not self.history.has_room(turn.features.count)
         if not self.unstored:
             self._store(turn)
-        due = self.onset >= 0 or turn.rounds + 1 >= self.next_refit
+        due = self.onset >= 0 or self.refuted or turn.rounds + 1 >= self.next_refit
         if due or self.unstored or members.regression.is_full():
             turn.upkeep_due = True
+
+    @kernel
+    def audit_margin(self) -> float:
+        members = self.members
+        return self.audit.margin(members.gauge.centre) if members.contest.size else 0.0
 
     @kernel
     def _watch(self, turn: Turn, target: float) -> int:
@@ -162,9 +172,13 @@ class Ensemble(Model):
         if self.unstored:
             self.history.grow(turn.features.count)
             self._store(turn)
+        if self.refuted:
+            self.members.dismiss_contest()
+            self.refuted, self.next_refit, self.stage = False, 0, 0
         if self.onset >= 0:
             self.since = min(self.onset, turn.rounds - 1)
             self.alarm.restart()
+            self.audit.forget(slice(None))
             self.members.stack.restart()
             self._refit_soon()
         self.unstored, self.onset = False, -1
@@ -182,8 +196,11 @@ class Ensemble(Model):
 
     def _clear_members(self, turn: Turn) -> None:
         """Half a refit, as Ctrl-C leaves, is not safe to run. The next round makes a whole one."""
-        self.members = Members(self.members.settings, self.members.allowed)
-        self.resize(turn.features.vocabulary.capacity, turn.known_actions.capacity)
+        members = Members(self.members.settings, self.members.allowed)
+        sizes = turn.features.vocabulary.capacity, turn.known_actions.capacity
+        members.sparse.resize(*sizes)
+        self.members = members
+        self.resize(*sizes)
 
     def _refit(self, turn: Turn) -> None:
         members, age = self.members, turn.rounds - self.since

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feint.bandit import Learner
+from feint.bandit.driver import Driver
+from feint.bandit.engine import Engine
 from feint.compiled import Floats
-from feint.explorers.learned import Learned
 from feint.explorers.parts.network import BONUS, CORRECTION, TEMPERATURE, Weights
 from feint.explorers.parts.signals import FIRST_OWN, NAMES
+from feint.meta.learned.imitation import trainee
 from feint.meta.learned.tasks import Lesson
 
 _RATE, _DECAY, _LARGEST_DIFFERENCE = 18.0, 0.015, 0.15
@@ -57,7 +58,7 @@ class Family(NamedTuple):
 
 def play(weights: Weights, lesson: Lesson, seed: int) -> float:
     """The regret of one run."""
-    Learner(explorer=Learned(weights), seed=seed).run(stream := lesson.fresh())
+    Driver(Engine(trainee(weights), seed)).run(stream := lesson.fresh())
     return lesson.regret(stream)
 
 

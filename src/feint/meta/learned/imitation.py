@@ -44,6 +44,13 @@ class _View(NamedTuple):
     units: Floats
 
 
+def trainee(weights: Weights) -> Learned:
+    """The explorer without its audit: a guard against a rare trap, not for training to lean on."""
+    explorer = Learned(weights)
+    explorer.model.audit.enabled = False
+    return explorer
+
+
 def _look(driver: Driver, explorer: Learned, stream: Stream, t: int, offer_round: int) -> _View:
     turn, members = driver.engine.turn, explorer.model.members
     row = read_context(stream.contexts.context(int(stream.order[t])))
@@ -88,7 +95,7 @@ def _information(explorer: Learned, views: list[_View], truths: Floats2, noise: 
 
 def advise(weights: Weights, lesson: Lesson, random: np.random.Generator) -> Advice:
     """Play the lesson, and gather the expert's advice along the way."""
-    explorer, stream = Learned(weights), lesson.fresh()
+    explorer, stream = trainee(weights), lesson.fresh()
     driver = Driver(Engine(explorer, int(random.integers(2**31))))
     turn, gauge = driver.engine.turn, explorer.model.members.gauge
     stakes = lesson.expected.max(axis=1).mean() - lesson.expected.mean()

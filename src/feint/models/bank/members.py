@@ -159,6 +159,11 @@ class Members(Part):
         if self.allowed[SPARSE] and not turn.matched:
             self.sparse.learn(turn)
 
+    def dismiss_contest(self) -> None:
+        """Put it to sleep until the next change."""
+        self.lead = -self.settings["contest_patience"]
+        self.stack.set_awake(CONTEST, False)
+
     def refit_contest(self, turn: Turn, sample: Sample) -> None:
         """The contest sleeps once its record has refuted it, and where it cannot apply."""
         rivals = len(sample.known)
