@@ -94,7 +94,7 @@ def train(
     tables: Sequence[Table] = (),
     *,
     seed: int = 0,
-    iterations: int = 28,
+    iterations: int = 20,
     episodes: int = 80,
     checkpoint: str | os.PathLike[str] | None = None,
     workers: int | None = None,
