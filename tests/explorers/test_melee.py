@@ -165,10 +165,10 @@ def test_with_banditron_mistakes_fall_toward_the_floor_that_mu_sets():
     random = np.random.default_rng(0)
     labels = random.integers(3, size=20_000)
     frame = pl.DataFrame(np.eye(3)[labels] + 0.3 * random.random((len(labels), 3)))
-    played = feint.simulate(
-        frame.with_columns(y=labels), label="y", explorer="melee:model=banditron,mu=0.15"
-    )
-    mistakes, floor = 1 - played.rewards, 0.15 * 2 / 3
+    table, explorer = frame.with_columns(y=labels), "melee:model=banditron,mu=0.15"
+    # One run's mistakes come in bursts, so the rate is that of several.
+    runs = [feint.simulate(table, label="y", explorer=explorer, seed=seed) for seed in range(5)]
+    mistakes, floor = 1 - np.mean([run.rewards for run in runs], axis=0), 0.15 * 2 / 3
     assert mistakes[:200].mean() > floor + 0.05
     assert mistakes[-10_000:].mean() == pytest.approx(floor, abs=0.02)
 
