@@ -37,7 +37,7 @@ def main():
         regrets = table[list(names)].sub(table.floor, axis=0).rename(columns=names)
         axes = regrets.plot.bar(color=["#b9bec6", "#7d8590", "#1f6feb"], figsize=(8, 3), rot=0)
         axes.set(xlabel="", ylabel="regret (lower is better)")
-        axes.legend(frameon=False, ncols=3, loc="upper right")
+        axes.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1.0))
         axes.spines[["top", "right"]].set_visible(False)
         plt.savefig(arguments.plot, dpi=110, bbox_inches="tight")
 
