@@ -5,6 +5,7 @@ import sys
 import threading
 import tracemalloc
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -88,10 +89,11 @@ def test_decisions_that_are_never_rewarded_keep_no_memory():
     decide(range(1))
     tracemalloc.start()
     try:
-        half, whole = decide(range(35_000)), decide(range(35_000, 55_000))
+        sizes = [decide(range(start, start + 15_000)) for start in range(0, 75_000, 15_000)]
     finally:
         tracemalloc.stop()
-    assert whole - half < 100_000
+    # A leak shows in every stretch. A bounded cache that rebuilds its table shows in one.
+    assert min(later - size for size, later in pairwise(sizes[1:])) < 75_000
 
 
 @pytest.mark.parametrize("count", [0, 1, 3, 4, 9])

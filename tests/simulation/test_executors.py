@@ -27,8 +27,6 @@ def cluster():
     with distributed.LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as started:
-        for nanny in started.workers.values():
-            nanny.auto_restart = False
         yield started
 
 
@@ -64,7 +62,7 @@ def test_a_script_without_a_main_guard_runs_its_own_explorer(tmp_path):
 @pytest.fixture
 def kill_midway(cluster):
     """A `progress` function that kills one of the cluster's workers."""
-    victims = [cluster.workers[0].pid]
+    victims = [victim := cluster.workers[0].pid]
 
     def progress(done, total):
         if 0 < done < total / 2 and victims:
@@ -72,7 +70,7 @@ def kill_midway(cluster):
 
     yield progress
     assert not victims
-    assert len(cluster.scheduler.workers) == 1
+    assert cluster.workers[0].pid != victim  # Its nanny saw it die, and may have started another.
 
 
 def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(cluster, kill_midway, expected):

@@ -37,10 +37,10 @@ class Audit(Part):
 
     @kernel
     def is_open(self, row: int, margin: float) -> bool:
-        return margin > 0.0 and self.balances[row] > -margin  # type: ignore[no-any-return]
+        return margin > 0.0 and self.balances[row] > -margin
 
     @kernel
     def refutes(self, row: int, reward: float, probability: float, margin: float) -> bool:
         """Take in one round."""
         self.balances[row] += reward - 1.0 + (reward if probability < _BY_CHANCE else 0.0)
-        return 0.0 < margin < self.balances[row] - 2.0  # type: ignore[no-any-return]
+        return 0.0 < margin < self.balances[row] - 2.0
