@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from feint.service.extras import require
+from feint.extras import require
 
 ROWS_PER_INSERT = 64
 PATIENCE_SECONDS = 5
@@ -159,7 +159,7 @@ class Postgres(Database):
 
     def __init__(self, url: str) -> None:
         super().__init__()
-        self._driver = require("psycopg", extra="postgres")
+        self._driver = require("psycopg", extra="postgres", purpose="A PostgreSQL store")
         self.failure = self._driver.Error
         try:
             parts = self._driver.conninfo.conninfo_to_dict(url)

@@ -25,6 +25,7 @@ import loky
 from threadpoolctl import threadpool_limits
 
 from feint.compiled import cache
+from feint.extras import require
 from feint.models._checks import whole
 
 Result = TypeVar("Result")
@@ -106,13 +107,7 @@ def _start_worker() -> None:
 
 @contextmanager
 def _cluster(address: str) -> Iterator[Workers]:
-    try:
-        import distributed
-    except ImportError as missing:
-        raise ImportError(
-            'A cluster needs Dask. In a clone of feint, run: pip install ".[distributed]"'
-        ) from missing
-    dask: Any = distributed
+    dask = require("distributed", extra="distributed", purpose="A cluster")
 
     class OneThread(dask.WorkerPlugin):  # type: ignore[misc]
         name = "feint-one-thread"

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from feint.cli.terminal import note
+from feint.extras import require
 
 
 def run(
@@ -29,10 +30,8 @@ def run(
 
     The key is read from FEINT_API_KEY. Without it, the first start makes one.
     """
-    from feint.service.extras import require
-
-    require("granian", extra="serve")
-    require("prometheus_client", extra="serve")
+    for module in ("granian", "prometheus_client"):
+        require(module, extra="serve", purpose="The service")
     from feint.service.server import serve
 
     serve(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from feint.compiled import Floats, Floats2, Ints, Part
+from feint.extras import require
 from feint.models._catalogue import unknown
 from feint.models.policies._base import Policy, PolicyClass
 from feint.models.policies._examples import Examples
@@ -111,10 +112,8 @@ class SavedRegressor(Part):
         return SavedRegressor, (self.regressor,)
 
     def __getstate__(self) -> dict[str, Any]:
-        import skops.io
-
-        archive = skops.io.dumps(self.regressor)
-        if foreign := _foreign(skops.io.get_untrusted_types(data=archive)):
+        archive = _skops().dumps(self.regressor)
+        if foreign := _foreign(_skops().get_untrusted_types(data=archive)):
             raise TypeError(
                 f"The regressor uses {foreign[0]}, but a saved bandit can hold only scikit-learn's "
                 "own classes. Pickle the bandit."
@@ -122,11 +121,13 @@ class SavedRegressor(Part):
         return {"archive": np.frombuffer(archive, np.uint8)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        import skops.io
-
         archive = state["archive"].tobytes()
-        names = skops.io.get_untrusted_types(data=archive)
-        self.regressor = skops.io.loads(archive, sorted(set(names) - set(_foreign(names))))
+        names = _skops().get_untrusted_types(data=archive)
+        self.regressor = _skops().loads(archive, sorted(set(names) - set(_foreign(names))))
+
+
+def _skops() -> Any:
+    return require("skops.io", extra="regressors", purpose="A regressor in a saved bandit")
 
 
 def _foreign(names: Sequence[str]) -> list[str]:
