@@ -33,7 +33,7 @@ CONNECTIONS = 64
 OFFERS = [("the same 10 actions", 10), ("10 of 100 actions", 100), ("new features each time", None)]
 HEADER = (
     "| offer | bare, a second | feint, a second | ratio | p50, p99 at half load, ms "
-    "| CPU µs a request: bare, worker, learner | backlog |"
+    "| bare p99 | CPU µs a request: bare, worker, learner | backlog |"
 )
 BARE_ANSWER = b'{"ranking":[],"eventId":"0","rewardActionId":"a"}'
 
@@ -149,7 +149,7 @@ def fill(store, events, explorer):
             rewards = [Signal(event.id, float(random.random() < 0.2)) for event in templates]
             ledger.append(templates, rewards)
             replay.advance(ledger, ledger.tick(), learn=stored >= events - 20_000)
-        ledger.keep("latest", replay.snapshot())
+        ledger.snapshots.keep("latest", replay.snapshot())
 
 
 def usage(server):
@@ -230,10 +230,11 @@ def main():
             (bare_rate, rate), cpu, backlog = compare(server, baseline, load)
             percentiles = asyncio.run(latencies(server, requests, rate / 2, 2 * seconds))
             server.reach(600, backlog_entries=0)
+            floor = asyncio.run(latencies(baseline, requests, rate / 2, seconds))[98]
             costs = ", ".join(f"{share / seconds * 1e6:.0f}" for share in cpu)
             print(
                 f"| {name} | {bare_rate:,.0f} | {rate:,.0f} | {rate / bare_rate:.2f} "
-                f"| {percentiles[49] * 1e3:.1f}, {percentiles[98] * 1e3:.1f} "
+                f"| {percentiles[49] * 1e3:.1f}, {percentiles[98] * 1e3:.1f} | {floor * 1e3:.1f} "
                 f"| {costs} | {backlog:,.0f} |",
                 flush=True,
             )

@@ -55,7 +55,7 @@ class World:
         now = self.ledger.tick()
         follower = Replay.resume(self.ledger, self.ledger.head())
         follower.advance(self.ledger, now)
-        self.ledger.keep("latest", follower.snapshot())
+        self.ledger.snapshots.keep("latest", follower.snapshot())
         return follower
 
     def lessons(self, wait, *rules):

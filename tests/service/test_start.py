@@ -42,8 +42,7 @@ def test_a_first_start_with_nothing_set_up(tmp_path):
         assert listening == ["127.0.0.1"]
         assert server.stop() == 0
         assert len(key) >= 32 and key not in server.output and "Traceback" not in server.output
-    latest = twin.query(str(store), "SELECT model FROM feint_snapshots WHERE role = 'latest'")
-    assert Bandit.from_bytes(latest[0][0]).rounds == 1
+    assert Bandit.from_bytes(twin.stored_model(str(store), "latest")).rounds == 1
 
 
 def test_a_key_that_was_made_is_kept(tmp_path, monkeypatch):

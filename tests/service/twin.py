@@ -69,7 +69,13 @@ def taught(first_model, lessons):
 
 
 def first_model(store):
-    return query(store, "SELECT model FROM feint_snapshots WHERE role = 'origin'")[0][0]
+    return stored_model(store, "origin")
+
+
+def stored_model(store, role):
+    model = f"SELECT model FROM feint_snapshots WHERE role = '{role}'"
+    pieces = query(store, f"SELECT number, piece FROM feint_pieces WHERE model = ({model})")
+    return b"".join(piece for _, piece in sorted(pieces))
 
 
 def state(bandit):

@@ -56,7 +56,7 @@ def apply_retention(ledger: Ledger) -> None:
         with ledger.exclusively() as present:
             if not replay.holds(present):
                 return
-            ledger.keep("origin", snapshot)
+            ledger.snapshots.keep("origin", snapshot)
         ledger.delete(cutoff - max(era.rules.wait for era in replay.progress.eras))
 
 
@@ -72,7 +72,7 @@ def _start_again(ledger: Ledger, change: Callable[[Replay], None], *, learn: boo
             snapshot = replay.snapshot()._replace(generation=now)
             with ledger.exclusively() as present:
                 if replay.holds(present):
-                    ledger.keep("origin", snapshot)
-                    ledger.keep("latest", snapshot)
+                    ledger.snapshots.keep("origin", snapshot)
+                    ledger.snapshots.keep("latest", snapshot)
                     ledger.amend(present.settings, now)
                     return now

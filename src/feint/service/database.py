@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from feint.extras import require
 
 ROWS_PER_INSERT = 64
 PATIENCE_SECONDS = 5
+REST_SECONDS = 0.004  # a SQLite writer that is kept waiting tries again after 1, 3 and 8 ms
 
 
 class Unavailable(OSError):
@@ -57,6 +59,14 @@ class Database(ABC):
     def change(self, sql: str, *values: object) -> int:
         """Run a statement, and return how many rows it changed."""
         return self._execute(sql, values)[1]
+
+    def change_gently(self, sql: str, *values: object) -> int:
+        """The same, as one of many steps. It then leaves other writers room, if it can."""
+        started = time.monotonic()
+        changed = self.change(sql, *values)
+        if changed and not self._in_transaction:
+            time.sleep(max(time.monotonic() - started, REST_SECONDS))
+        return changed
 
     def insert(self, table: str, row: str, rows: Sequence[Sequence[object]]) -> int:
         """Add the rows that break no unique index, and return their number.

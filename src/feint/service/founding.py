@@ -9,8 +9,9 @@ import msgspec
 from feint import explorers
 from feint.bandit import Learner
 from feint.service.changes import replace_model
-from feint.service.ledger import Ledger, Snapshot
+from feint.service.ledger import Ledger
 from feint.service.replay import Progress
+from feint.service.snapshots import Snapshot
 
 
 def open_store(
@@ -21,16 +22,16 @@ def open_store(
         raise ValueError("a saved model has its own explorer. Give --model or --explorer.")
     if replace and not (model or explorer):
         raise ValueError("--replace needs --model or --explorer.")
-    name = explorer or explorers.DEFAULT
-    if not ledger.exists():
-        bandit, label = _saved(model) if model else _untrained(name)
+    exists = ledger.exists()
+    if exists and not (model or explorer):
+        return
+    bandit, label = _saved(model) if model else _untrained(explorer or explorers.DEFAULT)
+    if not exists:
         now = time.time_ns() // 1000
         progress = msgspec.json.encode(Progress(created=now, modified=now))
         ledger.create(Snapshot(0, 0, progress, bandit.to_bytes()), label)
-    if model or explorer:
-        bandit, label = _saved(model) if model else _untrained(name)
-        if (present := ledger.founding_model()) == label:
-            return
+    # Another replica may have made the store first.
+    if (model or explorer) and (present := ledger.founding_model()) != label:
         if not replace:
             raise ValueError(
                 f"the store {ledger.name} already has a model, started from {present}. To keep "

@@ -7,7 +7,7 @@ time can see every entry up to it, and none will ever be added before it.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from time import monotonic, sleep
+from operator import attrgetter
 from typing import Literal, NamedTuple, Self
 
 import msgspec
@@ -15,6 +15,7 @@ import msgspec
 from feint.service.database import database_at
 from feint.service.events import Event, Signal
 from feint.service.settings import Settings
+from feint.service.snapshots import Snapshot, Snapshots
 
 VERSION = 1
 ROWS_PER_DELETE = 1000
@@ -33,13 +34,15 @@ CREATE TABLE feint_signals (
 CREATE INDEX feint_signals_by_decision ON feint_signals (decision);
 CREATE TABLE feint_snapshots (
     role TEXT PRIMARY KEY, generation BIGINT NOT NULL, position BIGINT NOT NULL,
-    progress {bytes} NOT NULL, model {bytes} NOT NULL)
+    model BIGINT NOT NULL, progress {bytes} NOT NULL);
+CREATE TABLE feint_pieces (
+    model BIGINT, number INTEGER, role TEXT NOT NULL, generation BIGINT NOT NULL,
+    position BIGINT NOT NULL, piece {bytes} NOT NULL, PRIMARY KEY (model, number))
 """
 _EVENT = "event, mode, deferred, shown, drawn, probabilities, time, length(request)"
+_columns = attrgetter("id", "mode", "deferred", "shown", "drawn", "packed_probabilities", "request")
 _BETWEEN = "time > ? AND time <= ?"
 
-# The model is rebuilt from the origin. The latest snapshot only makes a start quick.
-Role = Literal["origin", "latest"]
 Table = Literal["decisions", "signals"]
 
 
@@ -52,21 +55,13 @@ class Head(NamedTuple):
     settings: Settings
 
 
-class Snapshot(NamedTuple):
-    """The model as it was when it had read the ledger up to the time `position`."""
-
-    generation: int
-    position: int
-    progress: bytes
-    model: bytes
-
-
 class Ledger:
     """One connection to a store, for one thread at a time."""
 
     def __init__(self, store: str) -> None:
         self.database = database_at(store)
         self.name = self.database.name
+        self.snapshots = Snapshots(self.database)
 
     def __enter__(self) -> Self:
         return self
@@ -98,8 +93,8 @@ class Ledger:
                 database.change(statement)
             head = (VERSION, _text(Settings()), founding_model)
             database.insert("feint_head", "(?, 0, 0, 0, 0, ?, ?)", [head])
-            snapshots = [("origin", *first), ("latest", *first)]
-            database.insert("feint_snapshots", "(?, ?, ?, ?, ?)", snapshots)
+            self.snapshots.keep("origin", first)
+            self.snapshots.keep("latest", first)
 
     def founding_model(self) -> str:
         """What the operator last started the model from."""
@@ -121,19 +116,7 @@ class Ledger:
         with database.transaction():
             count = len(events) + len(signals)
             first = self._advance(count) - count + 1
-            decisions = [
-                (
-                    time,
-                    e.id,
-                    e.mode,
-                    e.deferred,
-                    e.shown,
-                    e.drawn,
-                    e.packed_probabilities,
-                    e.request,
-                )
-                for time, e in enumerate(events, first)
-            ]
+            decisions = [(time, *_columns(event)) for time, event in enumerate(events, first)]
             added = database.insert("feint_decisions", "(?, ?, ?, ?, ?, ?, ?, ?)", decisions)
             if added < len(events):
                 database.change("UPDATE feint_head SET entries = entries - ?", len(events) - added)
@@ -198,23 +181,6 @@ class Ledger:
         find = f"SELECT time, decision, reward FROM feint_signals WHERE {_BETWEEN}"
         return self.database.rows(find, after, through)
 
-    def snapshot(self, role: Role) -> Snapshot:
-        find = "SELECT generation, position, progress, model FROM feint_snapshots WHERE role = ?"
-        return Snapshot(*self.database.rows(find, role)[0])
-
-    def keep(self, role: Role, snapshot: Snapshot) -> None:
-        """Store a snapshot, unless another replica has stored a later one."""
-        kept = self.database.change(
-            """UPDATE feint_snapshots SET generation = ?, position = ?, progress = ?, model = ?
-            WHERE role = ? AND (generation, position) < (?, ?)""",
-            *snapshot,
-            role,
-            snapshot.generation,
-            snapshot.position,
-        )
-        if kept and role == "origin":
-            self.database.change("UPDATE feint_head SET origin = ?", snapshot.position)
-
     @contextmanager
     def exclusively(self) -> Iterator[Head]:
         """A transaction during which nobody else changes the head."""
@@ -231,10 +197,9 @@ class Ledger:
         """Delete the entries up to a time, a few at once, leaving room for other writers."""
         for table in ("feint_decisions", "feint_signals"):
             some = f"SELECT time FROM {table} WHERE time <= ? ORDER BY time LIMIT {ROWS_PER_DELETE}"
-            started = monotonic()
-            while self.database.change(f"DELETE FROM {table} WHERE time IN ({some})", through):
-                sleep(monotonic() - started)
-                started = monotonic()
+            delete = f"DELETE FROM {table} WHERE time IN ({some})"
+            while self.database.change_gently(delete, through):
+                pass
 
     def _advance(self, entries: int) -> int:
         database = self.database

@@ -4,8 +4,6 @@ import threading
 from multiprocessing.managers import BaseManager
 from typing import Any
 
-Timing = tuple[str, int, float]  # a request's operation, status and seconds
-
 
 class _Link(BaseManager):
     pass
@@ -13,7 +11,7 @@ class _Link(BaseManager):
 
 def share(office: object) -> Any:
     """Start taking calls for the office, and return the address to `connect` to."""
-    _Link.register("office", lambda: office, exposed=["answer", "news"])
+    _Link.register("office", lambda: office, exposed=["answer"])
     server = _Link().get_server()
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return server.address

@@ -11,7 +11,7 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from feint.service.link import Timing
+from feint.service.bulletin import Timing
 from feint.service.protocol import Reply
 from feint.service.trainer import Trainer
 

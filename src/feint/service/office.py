@@ -7,11 +7,8 @@ from typing import Any
 
 import msgspec
 
-from feint.bandit import Learner
 from feint.service import changes
-from feint.service.bulletin import News
 from feint.service.ledger import Ledger
-from feint.service.link import Timing
 from feint.service.metrics import Metrics
 from feint.service.openapi import describe
 from feint.service.protocol import (
@@ -28,16 +25,10 @@ from feint.service.trainer import Trainer
 
 
 class Office:
-    def __init__(self, store: str, trainer: Trainer) -> None:
-        self._store, self._trainer = store, trainer
-        self._monitor = Metrics(trainer)
+    def __init__(self, store: str, trainer: Trainer, metrics: Metrics) -> None:
+        self._store, self._trainer, self._monitor = store, trainer, metrics
         # Matplotlib is slow to import, and the start should not wait for it.
         threading.Thread(target=import_module, args=["feint.service.dashboard"]).start()
-
-    def news(self, worker: int, edition: int, load_seconds: float, timings: list[Timing]) -> News:
-        self._monitor.observe(timings)
-        self._trainer.bulletin.load_seconds = load_seconds
-        return self._trainer.bulletin.news(worker, edition)
 
     def answer(self, name: str, body: bytes) -> Reply:
         """Carry out the operation of that name in `routes.OPERATIONS`."""
@@ -57,7 +48,7 @@ class Office:
     def _export_model(self, *_: object) -> Reply:
         self._trainer.sync()
         bulletin = self._trainer.bulletin
-        bandit = Learner.from_bytes(bulletin.model)
+        bandit = bulletin.model.open()
         bandit.min_exploration = bulletin.settings.exploration_percentage
         return Reply(200, bandit.to_bytes(), [("content-type", "application/octet-stream")])
 

@@ -14,9 +14,10 @@ from msgspec import Struct, field
 
 from feint.bandit import Learner
 from feint.service.events import Event, in_portions
-from feint.service.ledger import Head, Ledger, Snapshot
+from feint.service.ledger import Head, Ledger
 from feint.service.ranking import teach
 from feint.service.settings import Rules
+from feint.service.snapshots import Snapshot
 from feint.service.tally import Tally
 
 ENTRIES_PER_STEP = 256
@@ -59,12 +60,12 @@ class Replay:
 
     @classmethod
     def from_origin(cls, ledger: Ledger, head: Head) -> Self:
-        return cls(ledger.snapshot("origin"))._under(head)
+        return cls(ledger.snapshots.read("origin"))._under(head)
 
     @classmethod
     def resume(cls, ledger: Ledger, head: Head) -> Self:
         """Start from the latest snapshot that still holds."""
-        latest = ledger.snapshot("latest")
+        latest = ledger.snapshots.read("latest")
         if latest.generation == head.generation and latest.position >= head.origin:
             return cls(latest)._under(head)
         return cls.from_origin(ledger, head)

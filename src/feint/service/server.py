@@ -12,11 +12,11 @@ from granian import Granian
 from granian.constants import Interfaces
 from granian.log import LogLevels
 
-from feint.bandit import Learner
 from feint.service.founding import open_store
 from feint.service.keys import find_key
 from feint.service.ledger import Ledger
 from feint.service.link import share
+from feint.service.metrics import Metrics
 from feint.service.office import Office
 from feint.service.ranking import rehearse
 from feint.service.trainer import Trainer
@@ -50,7 +50,7 @@ def serve(
     note(f"The store is {ledger.name}, and the key is in {key_place}.")
     trainer = Trainer(store)
     note("Loading the model. Its first use on a machine compiles it, which takes up to a minute.")
-    rehearse(Learner.from_bytes(trainer.bulletin.model))
+    rehearse(trainer.bulletin.model.open())
     trainer.start()
     server = Granian(
         "feint",
@@ -65,7 +65,9 @@ def serve(
         log_dictconfig=_TO_STDERR,
     )
     threading.Thread(target=_announce, args=[address, port, note], daemon=True).start()
-    worker = partial(Worker, store, key, share(Office(store, trainer)))
+    metrics = Metrics(trainer)
+    addresses = share(Office(store, trainer, metrics)), trainer.bulletin.listen(metrics.observe)
+    worker = partial(Worker, store, key, *addresses)
     try:
         server.serve(target_loader=worker, wrap_loader=False)
     finally:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from feint.service.bulletin import Bulletin
+from feint.service.bulletin import Bulletin, Parcel
 from feint.service.changes import apply_retention
 from feint.service.database import PATIENCE_SECONDS, Unavailable
 from feint.service.ledger import Head, Ledger
@@ -63,7 +63,8 @@ class Trainer:
         head = ledger.head()
         self._replay = Replay.resume(ledger, head)
         # While new rules are being applied from the origin, the model of the old ones serves.
-        self.bulletin = Bulletin(head.settings, ledger.snapshot("latest").model)
+        serving = Replay(ledger.snapshots.read("latest")).bandit
+        self.bulletin = Bulletin(head.settings, Parcel.of(serving))
         self.status = self._status(head)
         self._published: tuple[int, int] | None = None
         self._publish_at = 0.0
@@ -159,7 +160,7 @@ class Trainer:
         due = at_once or time.monotonic() >= self._publish_at
         model = None
         if due and version != self._published and not self.status.relearning:
-            model, self._published = replay.bandit.to_bytes(), version
+            model, self._published = Parcel.of(replay.bandit), version
             cost = time.thread_time() - started + bulletin.load_seconds
             self._publish_at = time.monotonic() + cost / PUBLISHING_SHARE
         if head.settings != bulletin.settings:
@@ -171,7 +172,7 @@ class Trainer:
     def _checkpoint(self) -> None:
         self._unsaved_seconds, started = 0.0, time.monotonic()
         if self._replay.position >= self._replay.generation >= 0:
-            self._ledger.keep("latest", self._replay.snapshot())
+            self._ledger.snapshots.keep("latest", self._replay.snapshot())
             least, most = CHECKPOINT_SECONDS
             affordable = (time.monotonic() - started) / CHECKPOINT_SHARE
             self._checkpoint_after = min(max(affordable, least), most)

@@ -3,25 +3,22 @@
 import asyncio
 import gc
 import logging
-import multiprocessing
 import os
-import secrets
 import threading
 import time
 from collections import deque
 from contextlib import suppress
-from multiprocessing.managers import RemoteError
 from typing import Any
 
 from granian.rsgi.types import RSGIProtocolClosed, RSGIReadError
 
-from feint.bandit import Learner
+from feint.service.bulletin import Subscription, Timing
 from feint.service.commits import Committer
 from feint.service.database import Unavailable
 from feint.service.events import Signal
 from feint.service.keys import holds_key
 from feint.service.ledger import Ledger
-from feint.service.link import Timing, connect
+from feint.service.link import connect
 from feint.service.protocol import (
     DONE,
     MAX_BODY_BYTES,
@@ -32,7 +29,7 @@ from feint.service.protocol import (
     read_reward,
     refusing,
 )
-from feint.service.ranking import answer, decide, read_question, rehearse
+from feint.service.ranking import answer, decide, read_question
 from feint.service.routes import route
 
 MOST_UNREPORTED_TIMINGS = 100_000
@@ -45,15 +42,13 @@ log = logging.getLogger(__name__)
 class Worker:
     """The RSGI application."""
 
-    def __init__(self, store: str, key: str, office_address: Any) -> None:
+    def __init__(self, store: str, key: str, office_address: Any, bulletin_address: Any) -> None:
         logging.basicConfig(format="%(message)s")
-        threading.Thread(target=_end_with_parent, daemon=True).start()
         self._key = key.encode()
         self._committer = Committer(Ledger(store))
         self._office = connect(office_address)
         self._timings: deque[Timing] = deque(maxlen=MOST_UNREPORTED_TIMINGS)
-        self._edition, self._load_seconds, self._quiet_until = 0, 0.0, 0.0
-        self._take_news()
+        self._news, self._quiet_until = Subscription(bulletin_address), 0.0
         gc.freeze()  # a collection that walked all of numba would stall every request
         threading.Thread(target=self._follow_news, daemon=True).start()
 
@@ -89,7 +84,7 @@ class Worker:
     async def _rank(self, body: bytes) -> Reply:
         with refusing("InvalidRankRequest"):
             question = read_question(body)
-            event = decide(self._bandit, question, self._mode)
+            event = decide(self._news.bandit, question, self._news.settings.learning_mode)
         group = self._committer.group()
         group.events.append(event)
         if stored := (await group.done).get(event.id):
@@ -111,37 +106,15 @@ class Worker:
         message = "the store cannot be reached, or is full. Try again."
         return Refusal(503, "ServiceUnavailable", message, ("retry-after", "1")).reply
 
-    def _take_news(self) -> None:
-        timings = [self._timings.popleft() for _ in range(len(self._timings))]
-        news = self._office.news(os.getpid(), self._edition, self._load_seconds, timings)
-        bandit = self._bandit if news.model is None else self._load(news.model)
-        bandit.min_exploration = news.settings.exploration_percentage
-        self._bandit: Learner = bandit
-        self._mode, self._edition = news.settings.learning_mode, news.edition
-
-    def _load(self, model: bytes) -> Learner:
-        started = time.thread_time()
-        # Even a seeded model gets a new stream, or each copy would repeat the last one's draws.
-        bandit = Learner.from_bytes(model, seed=secrets.randbits(63))
-        rehearse(bandit, learn=False)
-        self._load_seconds = time.thread_time() - started if self._edition else 0.0
-        return bandit
-
     def _follow_news(self) -> None:
+        """Also ends this process with its parent: a killed server must not hold its port."""
         try:
             while True:
-                self._take_news()
-        except (EOFError, OSError, RemoteError):
-            pass  # the parent has gone, or this process has let go of the office as it exits
+                self._news.renew([self._timings.popleft() for _ in range(len(self._timings))])
+        except (EOFError, OSError):
+            pass
         except Exception:
             log.exception("This worker cannot take up the new model")
-        os._exit(1)
-
-
-def _end_with_parent() -> None:
-    """A killed server must not leave workers that hold its port."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
         os._exit(1)
 
 
