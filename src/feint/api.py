@@ -6,7 +6,6 @@ from typing import Any, Self
 
 from feint.bandit import Learner
 from feint.bandit.driver import Driver, Progress
-from feint.bandit.summary import Summary, summarise
 
 
 class Bandit(Learner):
@@ -26,8 +25,7 @@ class Bandit(Learner):
 
         log = read_log(log, **{"known_actions": self.actions, **options})
         with self._lock:
-            features, rounds = self._driver.engine.turn.features.names, self.rounds
-            lessons = Lessons(log, self, self._offer, features)
+            lessons, rounds = Lessons(log, self, self._offer), self.rounds
             while True:
                 before = deepcopy(self._driver.engine)
                 try:
@@ -45,11 +43,6 @@ class Bandit(Learner):
             if catalogue and catalogue.features and not (self._offer or rounds):
                 self._offer = catalogue
         return self
-
-    def summary(self) -> Summary:
-        """What was learned: each action's record, and the features that sway the choice."""
-        with self._lock:
-            return summarise(deepcopy(self._driver.engine), self._offer)
 
 
 def load(path: str | os.PathLike[str], *, seed: int | None = None) -> Bandit:

@@ -1,10 +1,11 @@
 """Write the models that every later release must open. Run it only for a new format version.
 
-python tests/bandit/make_stored.py
+python tests/bandit/make_stored.py [EXPLORER ...]
 """
 
 import json
 import lzma
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +19,8 @@ MODELS = {"learned": list(GARMENTS), "linucb": GARMENTS}
 
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
-    for explorer, actions in MODELS.items():
-        bandit = feint.Bandit(actions, explorer=explorer, min_exploration=0.1, seed=0)
+    for explorer in sys.argv[1:] or MODELS:
+        bandit = feint.Bandit(MODELS[explorer], explorer=explorer, min_exploration=0.1, seed=0)
         random = np.random.default_rng(0)
         for _ in range(40):
             sky = ["snow", "sun"][random.integers(2)]

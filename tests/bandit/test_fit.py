@@ -180,3 +180,67 @@ def test_a_later_file_may_spell_its_header_differently():
     shouted = weather().rename(str.upper)
     once, again = (bandit().fit(weather()).fit(log) for log in (weather(), shouted))
     assert once.to_bytes() == again.to_bytes()
+    assert once.to_bytes() == bandit().fit(weather()).fit(shouted.to_dicts()).to_bytes()
+
+
+def test_a_context_may_spell_a_column_differently(tmp_path):
+    weather().rename({"sky": "SKY", "warmth": "Body warmth"}).write_csv(tmp_path / "log.csv")
+    fitted = bandit().fit(tmp_path / "log.csv")
+    fitted.save(tmp_path / "model")
+    exact, loose = {"SKY": "snow", "Body warmth": 30}, {"sky": "snow", "body_warmth": 30}
+    expected = fitted.expected_rewards(exact)
+    assert expected["coat"] > fitted.expected_rewards({})["coat"] + 2
+    for one in (fitted, feint.load(tmp_path / "model")):
+        assert one.expected_rewards(loose) == expected
+        assert one.expected_rewards(exact | {"sky": "sun"}) == expected
+        for decision in (one.decide(loose), *one.decide_many([loose]), *one.rank(loose, 2)):
+            assert decision.context == exact
+
+    models = []
+    for context in (exact, loose):
+        other = feint.load(tmp_path / "model")
+        for decision in bandit(["coat", "cap"]).rank(context, 2) * 3:
+            other.learn(feint.Decision.from_json(decision.to_json()), 1.0)
+        models.append(other.to_bytes())
+    assert models[0] == models[1]
+
+
+def test_columns_that_differ_only_in_case_stay_apart():
+    fitted = bandit().fit(weather().rename({"warmth": "X", "noise": "x"}))
+    assert fitted.decide({"x": 1}).context == {"x": 1}
+    assert fitted.expected_rewards({"X": 40})["cap"] > fitted.expected_rewards({"x": 40})["cap"] + 2
+
+
+def test_evaluate_and_simulate_match_spellings_too():
+    trained = bandit(["coat", "cap"])
+    for row in weather().head(300).iter_rows(named=True):
+        trained.learn(trained.decide({"sky": row["sky"]}, [row["action"]]), row["reward"])
+    rest = weather().tail(300)
+    values = [feint.evaluate(log, trained).value for log in (rest, rest.rename(str.upper))]
+    assert values[0] == pytest.approx(values[1], rel=0.02)
+    table = pl.DataFrame({"SKY": ["snow", "sun"] * 100, "wear": ["coat", "cap"] * 100})
+    played = feint.simulate(table, label="wear", explorer=EXPLORER).bandit
+    assert [played.decide({"sky": sky}, explore=False).action for sky in ("snow", "sun")] == [
+        "coat",
+        "cap",
+    ]
+
+
+@pytest.mark.parametrize("as_frame", [True, False])
+def test_a_stream_names_features_as_single_calls_do_through_evictions(as_frame):
+    rng = np.random.default_rng(0)
+    users = rng.permuted(np.arange(6000).repeat(6).reshape(-1, 300), axis=1).ravel()
+    rows = [
+        {"a": f"a{n}", "b": f"b{n}", "c": f"c{n}", "gap": n % 3 or None}
+        | ({} if as_frame else {"in": {"tags": [f"t{n % 9}", "t"], "v": [n, 1]}})
+        for n in users.tolist()
+    ]
+    single = bandit(["only"])
+    for row in rows:
+        single.learn(single.decide(row), 1.0)
+    log = [row | {"action": "only", "reward": 1.0} for row in rows]
+    fitted = bandit(["only"]).fit(pl.DataFrame(log) if as_frame else log)
+    ours, theirs = (one._driver.engine.turn.features.names for one in (fitted, single))
+    assert ours == theirs
+    assert {"gap", "a=a5999"} <= set(ours)
+    assert "a=a0" not in ours

@@ -119,6 +119,8 @@ def test_single_calls_batches_and_simulate_agree(batch):
     result = feint.simulate(table, label="right", seed=3, shuffle=False, batch=batch)
     assert result.actions == [decision.action for decision in decisions]
     assert result.probabilities.tolist() == [decision.probability for decision in decisions]
+    for bandit in (single, many):
+        bandit.expect_columns(frame.columns)
     assert single.to_bytes() == many.to_bytes() == result.bandit.to_bytes()
 
 

@@ -8,6 +8,7 @@ import enum
 import gc
 import json
 import math
+import operator
 import sys
 import types
 import uuid
@@ -20,6 +21,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feint.features import MAX_DEPTH, MAX_FEATURES, entries, read_block, read_context, read_rows
+from feint.features.rows import read_again
 
 names = st.text(max_size=10)
 numbers = st.floats(allow_infinity=False) | st.integers(-(2**70), 2**70) | st.booleans()
@@ -242,3 +244,53 @@ def test_frames_read_as_their_rows(extra):
     table = pd.DataFrame(frame.to_dicts())
     for source in (frame, table, table.convert_dtypes()):
         assert [present(*row[:2]) for row in read_rows(source)] == expected
+
+
+@quick
+@given(st.lists(contexts, max_size=5))
+def test_many_contexts_read_as_each_alone_and_are_left_as_they_were(many):
+    before = json.dumps(many)
+    block, rows = read_block(many), read_rows(many)
+    for at, context in enumerate(many):
+        assert block.row(at)[:2] == rows[at][:2] == read_context(context)[:2]
+    assert json.dumps(many) == before
+
+
+def test_a_block_grows_and_takes_unusual_rows_in_its_stride():
+    wide = {"v": np.arange(9000, dtype=np.float32), "t": ("b", "a"), "in": ({"k": 1.0}, [2])}
+    many = [{}, {"day": dt.date(2024, 5, 1)}, wide, {7: 1}, None, np.ones(3), wide] * 20
+    block = read_block(many)
+    assert [block.row(at)[:2] for at in range(len(many))] == [read_context(c)[:2] for c in many]
+    with pytest.raises(TypeError, match="Row 140: Feature 'a'"):
+        read_block([*many, {"a": 1j}])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_an_array_in_a_mapping_is_copied(dtype):
+    array = np.array([1.5, np.nan, -2], dtype)
+    row = read_context({"v": array})
+    assert present(*row[:2]) == read({"v": [1.5, None, -2]})
+    assert read({"v": array[::-2]}) == read({"v": [-2, 1.5]})
+    array[0] = 9
+    assert row[2]["v"][0] == 1.5
+
+
+def test_many_names_and_tags_come_in_key_order():
+    context = {f"w{i}": float(i) for i in range(20_000)} | {"tags": [f"t{i}" for i in range(500)]}
+    assert read(context) == sorted((key, value) for _, key, value in entries(context))
+
+
+def test_an_unchanged_context_gets_its_earlier_row_back():
+    text = "".join(["un", "shared"])
+    many = [{"a": text, "b": [1.0]}, np.ones(3), {"day": dt.date(2024, 5, 1)}, {"a": 1.0}]
+    earlier = read_rows(many)
+    many[3]["a"] = 2.0
+    references = sys.getrefcount(text), sys.getrefcount(earlier[0])
+    rows = read_again(many, earlier, str)
+    assert list(map(operator.is_, rows, earlier)) == [True, True, True, False]
+    assert rows[3] == read_context({"a": 2.0})
+    del rows
+    with pytest.raises(ValueError, match="1Feature 'x' is inf"):
+        read_again([many[0], {"a": text, "x": math.inf}], [None, None], str)
+    gc.collect()
+    assert (sys.getrefcount(text), sys.getrefcount(earlier[0])) == references

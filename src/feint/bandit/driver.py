@@ -1,19 +1,23 @@
 """Drive an engine from Python: bind its kernels, and do what they hand back."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from itertools import repeat
 from time import time
 from typing import Any, NoReturn
 
+from msgspec.structs import replace
+
 from feint.bandit.decision import Decision, ids
 from feint.bandit.engine import CHORES, DONE, DRAW, INFINITE, NOT_READY, Engine
+from feint.bandit.header import Header
 from feint.bandit.matching import Matching
 from feint.bandit.offer import Offer
 from feint.bandit.stream import Stream
 from feint.compiled.kernels import bind
 from feint.features import Row, context_of, refuse_infinite
+from feint.features.backlog import Backlog
 
 Progress = Callable[[int, int | None], None]
 _ROUNDS_BETWEEN_REPORTS = 10_000
@@ -26,15 +30,25 @@ def _bind(reference: Callable[[], Any], name: str, row: Row, *arguments: Any) ->
 
 
 class Driver:
-    """Holds no lock and checks no input: `Learner` does both."""
+    """Holds no lock and checks no input: `Learner` does both.
+
+    While it is `direct`, a round is one call of a kernel, which a caller may make itself.
+    """
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.plain = engine.compiled_type is None
         self.matching, self.matches = Matching(engine), engine.matcher is not None
+        self.header = Header(engine.columns)
+        self.direct = not (self.plain or self.matches or engine.columns)
         # Each is compiled on its first call, and then called directly.
         self.decide_kernel: Callable[..., Any] = partial(_bind, weakref.ref(self), "decide")
         self.learn_kernel: Callable[..., int] = partial(_bind, weakref.ref(self), "learn")
+
+    def expect_columns(self, columns: Collection[str]) -> None:
+        self.header = self.header.joined(columns, self.engine.turn.features.names)
+        self.engine.columns = self.header.names
+        self.direct = self.direct and not columns
 
     def show(self, row: Row, offer: Offer) -> None:
         """Give a plain Python explorer the round in raw form."""
@@ -42,6 +56,7 @@ class Driver:
 
     def decide(self, row: Row, offer: Offer, mode: int, slot: int | None = None) -> Decision:
         """In the modes that draw nothing, only the decision's probabilities have a meaning."""
+        row = self.header.respelled(row, slot)
         if self.plain:
             self.show(row, offer)
         if self.matches:
@@ -57,6 +72,7 @@ class Driver:
         sampler = self.engine.sampler
         draws = sampler.draws
         if rows and not (self.plain or self.matches):
+            rows = rows if self.direct else list(map(self.header.respelled, rows))
             drawn = [self.decide_kernel(rows[0], offer.keys, mode)]  # The first call binds it.
             drawn += map(self.decide_kernel, rows[1:], repeat(offer.keys), repeat(mode))
             positions, chances = zip(*drawn, strict=True)
@@ -83,12 +99,14 @@ class Driver:
         )
 
     def learn(self, decision: Decision, reward: float, latest: bool) -> None:
-        row, offer = decision.row, decision.offer
+        row, offer = self.header.respelled(decision.row, decision.slot), decision.offer
+        if row is not decision.row:
+            decision, latest = replace(decision, row=row), False
         if self.plain:
             self.show(row, offer)
         if offer.features or self.matches:
             self.matching.before_learning(row, offer, latest)
-            self.matches = True
+            self.matches, self.direct = True, False
         status = self.learn_kernel(
             row, offer.keys, decision.position, decision.chances, reward, latest
         )
@@ -100,7 +118,7 @@ class Driver:
     def learn_many(self, decisions: list[Decision], rewards: list[float]) -> None:
         for decision, reward in zip(decisions, rewards, strict=True):
             offer = decision.offer
-            if offer.features or self.plain or self.matches:
+            if offer.features or not self.direct:
                 self.learn(decision, reward, False)
             elif status := self.learn_kernel(
                 decision.row, offer.keys, decision.position, decision.chances, reward, False
@@ -118,14 +136,14 @@ class Driver:
                 row, offer.keys, decision.position, decision.chances, reward, False
             )
         if status == CHORES:
-            self.engine.do_chores(lambda: context_of(row), offer)
+            self.engine.do_chores(lambda: row, offer)
 
     def run(self, stream: Stream, progress: Progress | None = None) -> None:
         """Play a task, or learn a log, to its end."""
-        engine, total = self.engine, len(stream)
         if self.plain or self.matches or any(offer.features for offer in stream.offers):
             return self._run_round_by_round(stream, progress)
-        run = partial(bind(engine.run, stream, total), stream)
+        engine, total, backlog = self.engine, len(stream), Backlog()
+        run = partial(bind(engine.run, stream, backlog, total), stream, backlog)
         while (done := stream.learned) < total:
             stop = min(total, done - done % _ROUNDS_BETWEEN_REPORTS + _ROUNDS_BETWEEN_REPORTS)
             status = run(stop)
@@ -133,10 +151,14 @@ class Driver:
                 engine.prepare()
             elif status == CHORES:
                 at = int(stream.order[stream.learned - 1])
-                context = partial(stream.contexts.context, at)
-                engine.do_chores(context, stream.offers[stream.offer_of[at]])
+                row = partial(stream.contexts.row, at)
+                engine.do_chores(row, stream.offers[stream.offer_of[at]])
             elif status != DONE:
                 self.refuse(status, (b"", b"", {}))
+            if backlog.count and (
+                stream.learned == total or 2 * backlog.count > len(backlog.notes)
+            ):
+                backlog.settle(engine.turn.features, stream.contexts)
             if progress:
                 progress(stream.learned, total)
 
@@ -144,11 +166,8 @@ class Driver:
         """The same rounds through the single calls, for those that need Python at each."""
 
         def round_at(t: int) -> tuple[Row, Offer]:
-            at, contexts = int(stream.order[t]), stream.contexts
-            first, last = contexts.starts[at : at + 2]
-            keys = contexts.keys if contexts.shared else contexts.keys[first:last]
-            row = keys.tobytes(), contexts.values[first:last].tobytes(), contexts.context(at)
-            return row, stream.offers[stream.offer_of[at]]
+            at = int(stream.order[t])
+            return stream.contexts.row(at), stream.offers[stream.offer_of[at]]
 
         payoff = bind(stream.payoff, 0, 0)
         while stream.learned < len(stream):

@@ -13,7 +13,8 @@ from feint.compiled import Floats, Ints, Part, Scratch, kernel
 from feint.compiled.bits import RandomStream
 from feint.compiled.objects import as_bytes, as_floats, as_ints, item_of
 from feint.explorers import Explorer, add_uniform, favour_best
-from feint.features import Context, Row
+from feint.features import Row
+from feint.features.backlog import Backlog
 from feint.models import Turn
 from feint.models.matching import Matcher
 
@@ -30,6 +31,7 @@ class Engine(Part):
     min_exploration: float
     unnamed: Scratch[bool]
     untouched: Scratch[bool]  # Whether nothing has been learned since the last draw.
+    columns: tuple[str, ...] = ()  # Of the tables that it has learned from; see `Header`.
 
     def __init__(self, explorer: Explorer, seed: int | None) -> None:
         self.turn, self.explorer, self.sampler = Turn(seed or 0), explorer, RandomStream(seed)
@@ -144,10 +146,15 @@ class Engine(Part):
         features.observe()
         turn.tally()
         self.provenance.record(keys, values, offer[chosen], reward)
-        return CHORES if turn.upkeep_due or features.unnamed or self.unnamed else DONE
+        return self._chores()
 
     @kernel
-    def run(self, stream: Stream, stop: int) -> int:
+    def _chores(self) -> int:
+        turn = self.turn
+        return CHORES if turn.upkeep_due or turn.features.unnamed or self.unnamed else DONE
+
+    @kernel
+    def run(self, stream: Stream, backlog: Backlog, stop: int) -> int:
         """Go on through a stream, until `stop` rounds are learned or Python is needed."""
         contexts, order = stream.contexts, stream.order
         while stream.learned < stop:
@@ -156,9 +163,7 @@ class Engine(Part):
             )
             t = stream.decided if deciding else stream.learned
             row = order[t]
-            (first, last), (start, end) = contexts.span(row), stream.offer_span(row)
-            keys = contexts.keys if contexts.shared else contexts.keys[first:last]
-            values = contexts.values[first:last]
+            (keys, values), (start, end) = contexts.entries(row), stream.offer_span(row)
             offer = stream.offer_keys[start:end]
             if deciding:
                 stream.look_ahead(t)
@@ -172,6 +177,9 @@ class Engine(Part):
             chosen, chance, reward = stream.positions[t], stream.probabilities[t], stream.rewards[t]
             status = self._learn(keys, values, offer, chosen, chance, reward, stream.batch == 1)
             stream.learned += status != NOT_READY
+            if status == CHORES and self.turn.features.unnamed:
+                backlog.note(self.turn.features, values, row)
+                status = self._chores()
             if status != DONE:
                 return status
         return DONE
@@ -199,16 +207,16 @@ class Engine(Part):
             for learner in learners:
                 learner.rescale(turn, *change)
 
-    def do_chores(self, context: Callable[[], Context], offer: Offer) -> None:
+    def do_chores(self, row: Callable[[], Row], offer: Offer) -> None:
         """Finish the round just learned: keep new names, and let the explorer do its slow work."""
         turn = self.turn
         if turn.features.unnamed:
-            turn.features.name_features(context())
+            turn.features.name_features(row())
         if self.unnamed:
             self.unnamed, self.explorer.has_learned = False, True
             for position in (turn.chosen,) if turn.offered > _FEW_ACTIONS else range(turn.offered):
-                if row := turn.rows[position]:
-                    self.action_names[row] = offer.actions[position]
+                if known_as := turn.rows[position]:
+                    self.action_names[known_as] = offer.actions[position]
         if turn.upkeep_due:
             turn.upkeep_due = False
             self.explorer.upkeep(turn)

@@ -4,7 +4,7 @@ import os
 import reprlib
 import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from copy import deepcopy
 from math import isfinite
 from pathlib import Path
@@ -22,10 +22,12 @@ from feint.bandit.offer import Action, Actions, Offer, read_offer
 from feint.bandit.provenance import Provenance
 from feint.bandit.rewards import checked_reward, checked_rewards
 from feint.bandit.stream import Stream
+from feint.bandit.summary import Summary, summarise
 from feint.compiled.bits import RandomStream
 from feint.features import Context, read_context, read_rows
 from feint.features.reader import read_unusual, walk
 from feint.models._checks import share, whole
+from feint.spellings import Spellings
 
 _LIVE: "weakref.WeakSet[Learner]" = weakref.WeakSet()
 
@@ -133,7 +135,7 @@ class Learner:
         try:
             lock.acquire()
             driver = self._driver
-            if driver.plain or driver.matches:
+            if not driver.direct:
                 self._latest = decision = driver.decide(row, offer, mode)
                 return decision
             at, chances = driver.decide_kernel(row, offer.keys, mode)
@@ -162,7 +164,7 @@ class Learner:
         try:
             lock.acquire()
             driver, latest = self._driver, decision is self._latest
-            if driver.plain or driver.matches or offer.features:
+            if offer.features or not driver.direct:
                 driver.learn(decision, reward, latest)
             elif status := driver.learn_kernel(
                 decision.row, offer.keys, decision.position, decision.chances, reward, latest
@@ -228,6 +230,18 @@ class Learner:
         with self._lock:
             self._latest = None
             self._driver.run(stream, progress)
+
+    def expect_columns(self, columns: Collection[str]) -> Spellings:
+        """From now on, read other spellings of a table's columns as those columns."""
+        with self._lock:
+            if columns:
+                self._driver.expect_columns(columns)
+            return self._driver.header.spellings
+
+    def summary(self) -> Summary:
+        """What was learned: each action's record, and the features that sway the choice."""
+        with self._lock:
+            return summarise(deepcopy(self._driver.engine), self._offer)
 
     def _state(self) -> dict[str, Any]:
         actions = self._offer.as_given() if self._offer else None

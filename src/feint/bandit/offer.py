@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from enum import Enum
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -64,35 +65,29 @@ def _named(*given: Any) -> Offer:
     if len(positions) < len(names):
         repeated = Counter(names).most_common(1)[0][0]
         raise ValueError(f"The action {repeated!r} is offered more than once. List each once.")
-    actions = tuple(sorted(names, key=action_key))
+    keys, actions = zip(*sorted(zip(map(action_key, names), names, strict=True)), strict=True)
     positions.update(zip(actions, range(len(actions)), strict=True))
-    return Offer(
-        struct.pack(f"{len(actions)}q", *map(action_key, actions)), actions, positions, None
-    )
+    return Offer(struct.pack(f"{len(keys)}q", *keys), actions, positions, None)
 
 
 def read_offer(actions: Actions, standing: Offer | None = None) -> Offer:
     """Check `actions`. Those given by name alone take their features from the `standing` offer."""
-    if type(actions) is not list and (
+    if type(actions) not in (list, dict) and (
         isinstance(actions, str | bytes) or not isinstance(actions, Iterable)
     ):
         raise TypeError(
             f"actions is {reprlib.repr(actions)}, but must be a list of actions, or a mapping from "
             "each to its features."
         )
-    given = actions if type(actions) is list and len(actions) <= MAX_ACTIONS else _bounded(actions)
+    given = list(islice(actions, MAX_ACTIONS + 1))
     try:
         offer = _named(*given)
     except TypeError:  # Not hashable, or not an action: say which.
         offer = _named(*map(_plain, given))
     if type(actions) is not list and isinstance(actions, Mapping):
-        return offer._replace(features=read_features(offer.actions, actions))
+        return Offer(*offer[:3], read_features(offer.actions, actions))
     if standing and standing.features:
         places, rows = map(standing.positions.get, offer.actions), standing.features
         features = tuple(NO_FEATURES if place is None else rows[place] for place in places)
         return offer._replace(features=features)
     return offer
-
-
-def _bounded(actions: Iterable[Any]) -> list[Any]:
-    return [action for action, _ in zip(actions, range(MAX_ACTIONS + 1), strict=False)]

@@ -72,7 +72,6 @@ class Provenance(Part):
     ) -> None:
         """Add many rows, writing down each one's mark and the checksum after it."""
         for row in range(len(actions)):
-            first, last = contexts.starts[row], contexts.starts[row + 1]
-            keys = contexts.keys if contexts.shared else contexts.keys[first:last]
-            marks[row] = self.record(keys, contexts.values[first:last], actions[row], rewards[row])
+            keys, values = contexts.entries(row)
+            marks[row] = self.record(keys, values, actions[row], rewards[row])
             checksums[row] = self.checksum

@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import secrets
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,8 @@ from feint.compiled import Part, grown
 
 FORMAT_VERSION = 1
 _TREE, _CHECKSUM = "feint", "checksum"
+_SCALARS = frozenset((type(None), bool, int, float, str))
+_dtype_name = cache(str)
 
 
 def _describe(value: Any, path: str, arrays: dict[str, Any]) -> Any:
@@ -30,10 +33,12 @@ def _describe(value: Any, path: str, arrays: dict[str, Any]) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":
-        arrays[path] = np.require(value, requirements="C")
+        arrays[path] = np.asarray(value, order="C")
         return {"array": path}
     if isinstance(value, list | tuple):
-        items = [_describe(item, f"{path}.{i}", arrays) for i, item in enumerate(value)]
+        items = list(value)
+        if not _SCALARS.issuperset(map(type, items)):
+            items = [_describe(item, f"{path}.{i}", arrays) for i, item in enumerate(items)]
         return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, dict):
         return {"dict": _describe([list(item) for item in value.items()], path, arrays)}
@@ -49,7 +54,8 @@ def _describe(value: Any, path: str, arrays: dict[str, Any]) -> Any:
 
 def _rebuild(node: Any, arrays: dict[str, Any]) -> Any:
     if isinstance(node, list):
-        return [_rebuild(item, arrays) for item in node]
+        plain = _SCALARS.issuperset(map(type, node))
+        return node if plain else [_rebuild(item, arrays) for item in node]
     if not isinstance(node, dict):
         return node
     if "array" in node:
@@ -74,7 +80,7 @@ def _class_named(name: str) -> type[Part]:
 def _checksum(arrays: dict[str, Any]) -> bytes:
     digest = hashlib.sha256()
     for name, array in sorted(arrays.items()):
-        digest.update(f"{name}{array.dtype}{array.shape}".encode())
+        digest.update(f"{name}{_dtype_name(array.dtype)}{array.shape}".encode())
         digest.update(array.reshape(-1))
     return digest.digest()
 

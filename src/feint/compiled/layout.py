@@ -41,6 +41,11 @@ class PartType(types.Type):  # type: ignore[misc]
         return _NUMBERS.get(kind) or self.children[name]
 
 
+@cache
+def part_type(owner: Any, children: tuple[tuple[str, PartType], ...]) -> PartType:
+    return PartType(owner, dict(children))
+
+
 @register_model(PartType)
 class _Pointer(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, part: PartType) -> None:

@@ -60,6 +60,12 @@ copy_dict = _function("PyDict_Copy", 1)
 next_in_dict = _function("PyDict_Next", 4, "int")
 set_in_dict = _function("PyDict_SetItem", 3, "int")
 copy_to_list = _function("PySequence_List", 1)
+copy_array = _function("PyNumber_Positive", 1)
+new_tuple = _function("PyTuple_New", 1)
+tuple_item = _function("PyTuple_GetItem", 2)
+give_to_tuple = _function("PyTuple_SetItem", 3, "int")
+new_bytes = _function("PyBytes_FromStringAndSize", 2)
+bytes_start = _function("PyBytes_AsString", 1)
 list_item = _function("PyList_GetItem", 2)
 give_to_list = _function("PyList_SetItem", 3, "int")
 length_of = _function("PyObject_Size", 1)
@@ -120,6 +126,17 @@ def array_start(address: int) -> int:
     return word_at(address + HEADER)
 
 
+@kernel
+def vector_type(address: int) -> int:
+    """The address of a NumPy array's dtype, or 0 unless it has one axis."""
+    return word_at(address + HEADER + 40) if word_at(address + HEADER + 8) & 0xFF == 1 else 0
+
+
+@kernel
+def vector_stride(address: int) -> int:
+    return word_at(word_at(address + HEADER + 24))
+
+
 def _array(context: Any, builder: Any, kind: Any, address: Any, length: Any) -> Any:
     data = builder.inttoptr(address, context.get_data_type(kind.dtype).as_pointer())
     return array_at(context, builder, kind, data, [length])
@@ -139,7 +156,8 @@ def _memory(dtype: str) -> Callable[[int, int], Any]:
     return view
 
 
-bytes_at, floats_at = _memory("uint8"), _memory("float64")
+bytes_at, ints_at = _memory("uint8"), _memory("int64")
+singles_at, floats_at = _memory("float32"), _memory("float64")
 
 
 def _contents(element: Any) -> Any:

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, get_args, get_type_hints
 
 import numpy as np
 
-from feint.compiled.fields import SCRATCH, ArrayKind
-from feint.compiled.layout import Field, PartType
+from feint.compiled.fields import SCRATCH, ArrayKind, data_address, scratch_zeros
+from feint.compiled.layout import Field, PartType, part_type
 
 
 class _Number:
@@ -30,12 +30,13 @@ class _Reference:
 
     def __set__(self, part: Any, value: Any) -> None:
         if isinstance(self.kind, ArrayKind):
-            value = np.require(value, self.kind.dtype, ("C", "W", "A"))
+            value = np.asarray(value, self.kind.dtype, order="C")
+            value = value if value.flags.behaved else value.copy()
             if value.ndim != self.kind.dimensions:
                 raise ValueError(
                     f"{self.name} needs {self.kind.dimensions} axes, not {value.ndim}."
                 )
-            words = (value.__array_interface__["data"][0], *value.shape)
+            words = (data_address(value), *value.shape)
         else:
             before = part.__dict__.get(self.name, value)
             if not isinstance(value, self.kind) or (
@@ -118,7 +119,8 @@ class Part:
                 if child.compiled_type is None:
                     return None
                 children[name] = child.compiled_type
-        return None if self.plain else PartType(type(self), children)
+        owner: Any = type(self)
+        return None if self.plain else part_type(owner, tuple(children.items()))
 
     def __getstate__(self) -> dict[str, Any]:
         """Every attribute, with a scratch array as its shape and scratch numbers left out."""
@@ -135,6 +137,6 @@ class Part:
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
             field = self.fields.get(name)
-            setattr(
-                self, name, np.zeros(value, field.kind.dtype) if field and field.scratch else value
-            )
+            if field and field.scratch:
+                value = scratch_zeros(value, field.kind.dtype)
+            setattr(self, name, value)

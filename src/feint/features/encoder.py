@@ -1,7 +1,6 @@
 """Entries to scaled features in numbered slots."""
 
 import math
-from inspect import unwrap
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,15 @@ from feint.compiled import Floats, Ints, Part, Scratch, grown, kernel
 from feint.compiled.bits import mix, unsigned
 from feint.compiled.lanes import clear
 from feint.features.keys import MAX_FEATURES, feature_key
-from feint.features.names import entries
-from feint.features.reader import Context
+from feint.features.names import entry_names
+from feint.features.reader import Row
 from feint.features.scaler import Scaler
 from feint.features.vocabulary import Vocabulary
 
 FEATURE_BUDGET = 16_384
 _OPEN_ROUNDS = 16  # After these, a key must come twice to get a slot, which keeps ids out.
-_NAMED_AFTER = 5
+NAMED_AFTER = 5
 _SAMPLED_AFTER = 4096  # Uses, after which one round in eight is enough to keep a number's scale.
-_feature_key = unwrap(feature_key)
 
 
 class Encoder(Part):
@@ -135,7 +133,7 @@ class Encoder(Part):
         for i in range(1, self.count if sampled or youngest <= _SAMPLED_AFTER else 0):
             slot = unsigned(slots[i])
             young = uses[slot] <= _SAMPLED_AFTER
-            if uses[slot] == _NAMED_AFTER:
+            if uses[slot] == NAMED_AFTER:
                 self.unnamed = True
             if known[slot] & 1 == 0 and (young or sampled):
                 scaler.observe(slots[i], raw[i], rounds, 1.0 if young else 8.0)
@@ -174,12 +172,14 @@ class Encoder(Part):
                 self.names[slot] = None
         return evicted
 
-    def name_features(self, context: Context) -> None:
-        """Keep readable names for those features of the context, just encoded, that recur."""
+    def name_features(self, row: Row) -> None:
+        """Keep readable names for those features of the row, just observed, that recur."""
         self.unnamed = False
-        slots = self.slots[1 : self.count]
-        slots = slots[self.uses[slots] == _NAMED_AFTER]
-        wanted = dict(zip(self.vocabulary.keys[slots].tolist(), slots.tolist(), strict=True))
-        for name, key, value in entries(context):
-            if slot := wanted.get(_feature_key(key, value)):
-                self.names[slot] = name[:200]
+        values = np.frombuffer(row[1])
+        slots = self.guesses[: len(values)]
+        due = np.flatnonzero((self.uses[slots] == NAMED_AFTER) & (values == values))
+        for slot, name in zip(slots[due].tolist(), entry_names(row, due.tolist()), strict=True):
+            self.name(slot, name)
+
+    def name(self, slot: int, name: str | None) -> None:
+        self.names[slot] = name and name[:200]

@@ -16,13 +16,13 @@ Row: TypeAlias = tuple[bytes, bytes, Any]
 """A context's keys (int64), its values (float64), and a copy of it (None for a plain vector)."""
 
 _FLOAT64 = np.dtype(np.float64)
-_WALKER = Walker()
+WALKER = Walker()
 
 
 @cache
 def walk() -> Callable[[Any, bool], Row]:
     """The walker's kernel. Where the copy that it gives is None, use `read_unusual`."""
-    return bind(_WALKER.read, object(), False)
+    return bind(WALKER.read, object(), False)
 
 
 def read_context(context: Any) -> Row:

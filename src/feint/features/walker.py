@@ -10,55 +10,42 @@ import numpy as np
 
 from feint.compiled import Floats, Ints, Ints2, Part, kernel
 from feint.compiled import objects as py
-from feint.compiled.bits import unsigned
-from feint.features.keys import (
-    MAX_DEPTH,
-    MAX_FEATURES,
-    ROOT,
-    child_key,
-    text_code,
-    vector_key,
-)
+from feint.features.items import Items
+from feint.features.keys import MAX_DEPTH, MAX_FEATURES, ROOT, child_key, text_code, vector_key
 
 NUMPY_NUMBERS = (np.float64, np.float32, np.int64, np.int32, np.bool_)
 _TYPES = (float, str, int, bool, type(None), dict, list, tuple, np.ndarray, *NUMPY_NUMBERS)
 FLOAT, STR, INT, BOOL, NONE, DICT, LIST, TUPLE, ARRAY, NUMPY = range(10)
 NUMBER, MISSING, TEXT, OTHER = 1, 2, 4, 8
+# A borrowed context is read where it lies, which is safe as long as no Python runs meanwhile.
+COPIED, OWNED, BORROWED = range(3)
 
 
 class Walker(Part):
-    """An *item* is one entry, or a whole vector, whose value is then its start in `elements`."""
-
+    items: Items
     types: Ints
     cells: Ints  # What C functions write their answers to.
     pending: Ints2  # Containers still to visit: address, key and depth.
-    recent: Ints2  # By item: a name, which is kept alive, with its parent's key and its own.
-    item_keys: Ints
-    item_values: Floats
-    item_lengths: Ints
-    elements: Floats
-    order: Ints  # Of the items by key. Contexts tend to repeat it, so it is kept.
+    recent: Ints2  # By visit: a name, which is kept alive, with its parent's key and its own.
     keys: Ints
     values: Floats
     none: int
+    doubles: int  # The dtype's address, as is the next.
+    singles: int
     waiting: int
-    items: int
-    ordered: int
-    filled: int
+    visits: int
     room: int
     number: float
-    owned: bool
+    mode: int
     strange: bool
     busy: bool  # Copying can run a finaliser, and so another thread.
 
     def __init__(self) -> None:
         self.types, self.cells = np.array(list(map(id, _TYPES))), np.zeros(4, np.int64)
-        self.none, self.recent = id(None), np.zeros((4096, 3), np.int64)
+        self.none, self.doubles, self.singles = map(id, (None, np.dtype("d"), np.dtype("f")))
+        self.items, self.recent = Items(), np.zeros((4096, 3), np.int64)
         self.pending = np.empty((MAX_FEATURES + 1, 3), np.int64)
-        for name in ("item_keys", "item_lengths", "order", "keys"):
-            setattr(self, name, np.empty(MAX_FEATURES + 1, np.int64))
-        for name in ("item_values", "elements", "values"):
-            setattr(self, name, np.empty(MAX_FEATURES + 1))
+        self.keys, self.values = np.empty(MAX_FEATURES + 1, np.int64), np.empty(MAX_FEATURES + 1)
 
     def let_go(self) -> None:
         """Release the names that it holds, before it is dropped."""
@@ -69,58 +56,53 @@ class Walker(Part):
     def read(self, context: Any, owned: bool) -> tuple[bytes, bytes, Any]:
         """The keys, the values and a copy, or None for the copy on giving up.
 
-        An `owned` context comes from `plain`. It needs no copy, and may hold arrays.
+        An `owned` context comes from `plain`, and needs no copy.
         """
-        count = copy = 0
-        if not self.busy:
-            self.busy, self.owned, self.strange, self.room = True, owned, False, MAX_FEATURES
-            self.waiting = self.items = self.filled = 0
-            copy = self._enter(py.address_of(context), ROOT, 0)
-            while self.waiting and not self.strange:
-                self.waiting -= 1
-                container, key, depth = self.pending[self.waiting]
-                if py.type_of(container) == self.types[DICT]:
-                    self._mapping(container, key, depth + 1)
-                else:
-                    self._sequence(container, key, depth + 1)
-            if self.strange:
-                py.release(copy)
-                copy = 0
-            else:
-                self._sort()
-                count = self._lay_out()
-            self.busy = False
-        if copy == 0:
-            copy = self.none
+        copy = self.walk(py.address_of(context), OWNED if owned else COPIED)
+        count = self.items.lay_out(self.keys, self.values) if copy else 0
+        if owned or copy == 0:
+            copy = copy if copy else self.none
             py.retain(copy)
         return py.as_bytes(self.keys, count), py.as_bytes(self.values, count), py.hand_over(copy)
 
     @kernel
+    def walk(self, context: int, mode: int) -> int:
+        """Fill and sort `items`. Returns what `_enter` does."""
+        if self.busy:
+            return 0
+        self.busy, self.mode, self.strange, self.room = True, mode, False, MAX_FEATURES
+        self.waiting = self.visits = self.items.count = self.items.filled = 0
+        copy = self._enter(context, ROOT, 0)
+        while self.waiting and not self.strange:
+            self.waiting -= 1
+            container, key, depth = self.pending[self.waiting]
+            if py.type_of(container) == self.types[DICT]:
+                self._mapping(container, key, depth + 1)
+            else:
+                self._sequence(container, key, depth + 1)
+        if self.strange:
+            py.release(copy if mode == COPIED else 0)
+            copy = 0
+        else:
+            self.items.sort()
+        self.busy = False
+        return copy
+
+    @kernel
     def _enter(self, container: int, key: int, depth: int) -> int:
-        """Put a container in line. Returns a new reference to its copy, or 0."""
+        """Put a container in line. Returns it, or a new reference to its copy, or 0."""
         kind, types, copy = py.type_of(container), self.types, 0
-        is_array = kind == types[ARRAY] and self.owned
+        is_array = kind == types[ARRAY] and self._takes_array(container, depth)
         if is_array or kind == types[DICT] or kind == types[LIST] or kind == types[TUPLE]:
             length = py.length_of(container)
             # Its place in its parent was counted there, and goes to its first entry.
             self.room -= length - (1 if depth and length else 0)
             if self.room >= 0 and depth < MAX_DEPTH:
-                if self.owned:
-                    py.retain(container)
-                    copy = container
-                else:
-                    is_dict = kind == types[DICT]
-                    copy = py.copy_dict(container) if is_dict else py.copy_to_list(container)
-            if copy and py.length_of(copy) != length:  # Another thread is changing it.
-                py.release(copy)
-                copy = 0
+                copy = self._copy(container, length) if self.mode == COPIED else container
         if copy == 0:
             self._give_up()
         elif is_array:
-            numbers = py.floats_at(py.array_start(copy), length)
-            for i in range(length):
-                self.elements[self.filled + i] = numbers[i]
-            self._add_vector(key, length)
+            self._array(copy, key, length)
         else:
             line = self.pending[self.waiting]
             line[0], line[1], line[2] = copy, key, depth
@@ -128,10 +110,45 @@ class Walker(Part):
         return copy
 
     @kernel
+    def _copy(self, container: int, length: int) -> int:
+        kind = py.type_of(container)
+        if kind == self.types[DICT]:
+            copy = py.copy_dict(container)
+        else:
+            is_array = kind == self.types[ARRAY]
+            copy = py.copy_array(container) if is_array else py.copy_to_list(container)
+        if copy and py.length_of(copy) != length:  # Another thread is changing it.
+            py.release(copy)
+            return 0
+        return copy  # type: ignore[no-any-return]
+
+    @kernel
+    def _takes_array(self, array: int, depth: int) -> bool:
+        """A context that is one array has a cheaper copy than this walk would make."""
+        if self.mode == OWNED:
+            return True
+        dtype = py.vector_type(array)
+        size = 8 if dtype == self.doubles else 4 if dtype == self.singles else 0
+        return size > 0 and py.vector_stride(array) == size and (depth > 0 or self.mode != COPIED)
+
+    @kernel
+    def _array(self, array: int, key: int, length: int) -> None:
+        elements, start = self.items.elements[self.items.filled :], py.array_start(array)
+        if py.vector_type(array) == self.singles:
+            singles = py.singles_at(start, length)
+            for i in range(length):
+                elements[i] = singles[i]
+        else:
+            doubles = py.floats_at(start, length)
+            for i in range(length):
+                elements[i] = doubles[i]
+        self.items.add_vector(vector_key(key), length)
+
+    @kernel
     def _mapping(self, mapping: int, key: int, depth: int) -> None:
         cells, at = self.cells, py.start_of(self.cells)
         cells[0] = 0
-        while py.next_in_dict(mapping, at, at + 8, at + 16):
+        while not self.strange and py.next_in_dict(mapping, at, at + 8, at + 16):
             name, value = cells[1], cells[2]
             copy = self._entry(value, self._key_of(name, key), depth)
             if copy:
@@ -140,38 +157,38 @@ class Walker(Part):
                 py.release(copy)
 
     @kernel
-    def _sequence(self, items: int, key: int, depth: int) -> None:
+    def _sequence(self, sequence: int, key: int, depth: int) -> None:
         """Numbers are a vector, and texts are tags. In any other list, places count as names."""
-        length, sorts = py.length_of(items), 0
+        length, sorts = py.length_of(sequence), 0
+        elements = self.items.elements[self.items.filled :]
         for i in range(length):
-            sorts |= self._classify(py.list_item(items, i))
-            self.elements[self.filled + i] = self.number
+            sorts |= self._classify(self._item(sequence, i))
+            elements[i] = self.number
         if not sorts & (TEXT | OTHER):
-            self._add_vector(key, length)
+            self.items.add_vector(vector_key(key), length)
             return
         for i in range(length):
             place = child_key(key, i) if sorts & (NUMBER | OTHER) else key
-            copy = self._entry(py.list_item(items, i), place, depth)
+            copy = self._entry(self._item(sequence, i), place, depth)
             if copy:
-                py.give_to_list(items, i, copy)
+                py.give_to_list(sequence, i, copy)
+
+    @kernel
+    def _item(self, sequence: int, i: int) -> int:
+        if self.strange:  # Raising an error may have run Python.
+            return self.none
+        is_list = py.type_of(sequence) == self.types[LIST]
+        return py.list_item(sequence, i) if is_list else py.tuple_item(sequence, i)  # type: ignore[no-any-return]
 
     @kernel
     def _entry(self, value: int, key: int, depth: int) -> int:
-        """Add a value. If it is a container, returns what `_enter` does."""
-        sort = self._classify(value)
-        if sort == OTHER:
-            return self._enter(value, key, depth)
-        item = unsigned(self.items)
-        self.item_keys[item], self.item_values[item] = key + (sort == TEXT), self.number
-        self.items += 1
-        return 0
-
-    @kernel
-    def _add_vector(self, key: int, length: int) -> None:
-        item = self.items
-        self.item_keys[item], self.item_values[item] = vector_key(key), self.filled
-        self.item_lengths[item] = length
-        self.items, self.filled = item + 1, self.filled + length
+        """Add a value. If it is a container, returns any copy of it, to take its place."""
+        sort = MISSING if self.strange else self._classify(value)
+        if sort != OTHER:
+            self.items.add(key + (sort == TEXT), self.number)
+            return 0
+        copy = self._enter(value, key, depth)
+        return copy if self.mode == COPIED else 0
 
     @kernel
     def _classify(self, value: int) -> int:
@@ -198,7 +215,8 @@ class Walker(Part):
 
     @kernel
     def _key_of(self, name: int, parent: int) -> int:
-        recent = self.recent[self.items & 4095]
+        recent = self.recent[self.visits & 4095]
+        self.visits += 1
         if recent[0] == name and recent[1] == parent:
             return recent[2]  # type: ignore[no-any-return]
         key = child_key(parent, self._name_code(name))
@@ -214,7 +232,8 @@ class Walker(Part):
         kind = py.type_of(name)
         if kind == self.types[STR]:
             return self._text_code(name)
-        digits = py.text_of(name) if kind == self.types[INT] else 0
+        # Spelling it out can run a signal's handler.
+        digits = py.text_of(name) if kind == self.types[INT] and self.mode != BORROWED else 0
         if digits == 0:
             return self._give_up()
         bits = self._text_code(digits)
@@ -231,44 +250,3 @@ class Walker(Part):
         py.clear_error()
         self.strange = True
         return 0
-
-    @kernel
-    def _precedes(self, one: int, other: int) -> bool:
-        keys, values, a, b = self.item_keys, self.item_values, unsigned(one), unsigned(other)
-        return keys[a] < keys[b] or (keys[a] == keys[b] and values[a] < values[b])  # type: ignore[no-any-return]
-
-    @kernel
-    def _sort(self) -> None:
-        """Shell's sort, unless the last context's order fits."""
-        order, count, gap = self.order, self.items, 0
-        if count != self.ordered:
-            for i in range(count):
-                order[i] = i
-        self.ordered = count
-        for i in range(1, count):
-            if self._precedes(order[i], order[i - 1]):
-                gap = count
-        while gap > 1:
-            gap = gap * 5 // 13 | 1
-            for i in range(gap, count):
-                item, place = order[i], i
-                while place >= gap and self._precedes(item, order[place - gap]):
-                    order[place] = order[place - gap]
-                    place -= gap
-                order[place] = item
-
-    @kernel
-    def _lay_out(self) -> int:
-        """Write the entries in order, with each tag once. Returns how many there are."""
-        keys, values, count = self.keys, self.values, 0
-        for item in self.order[: self.items]:
-            key, value = self.item_keys[unsigned(item)], self.item_values[unsigned(item)]
-            if key >= 0:
-                elements = self.elements[int(value) : int(value) + self.item_lengths[item]]
-                for i in range(len(elements)):
-                    keys[count + i], values[count + i] = key + 2 * i, elements[i]
-                count += len(elements)
-            elif count == 0 or key != keys[count - 1] or value != values[count - 1]:
-                keys[count], values[count] = key, value
-                count += 1
-        return count

@@ -80,7 +80,7 @@ def columnar_sheets(path: Path, arrow: bool) -> Iterator[Sheet]:
 def record_sheets(records: Sequence[Any], source: str) -> Iterator[Sheet]:
     for start in range(0, len(records), RECORDS_PER_SHEET):
         some = records[start : start + RECORDS_PER_SHEET]
-        for row, record in enumerate(some, start + 1):
+        for row, record in enumerate(() if {*map(type, some)} == {dict} else some, start + 1):
             if not isinstance(record, Mapping):
                 raise TypeError(
                     f"{place(source, 'row', row)}: {quoted(record)} is not a mapping. "

@@ -5,15 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from feint.formats.messages import listed
+from feint.spellings import folded
 
 TITLE_ROWS = 30
 MOST_COLUMNS = 100_010  # the most features in a context, and the columns beside them
 _ROW_NUMBERS = re.compile(r"Unnamed: 0|__index_level_\d+__")
-
-
-def folded(name: str) -> str:
-    """A name without the differences that people do not mean: case, padding, `_` for a space."""
-    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
 
 
 def find_column(name: str, columns: Sequence[str]) -> str | None:

@@ -52,6 +52,8 @@ class Sheet:
         return list(keys)
 
     def find(self, name: str) -> str | None:
+        if not isinstance(self.rows, pl.DataFrame) and self.rows and name in self.rows[0]:
+            return name
         return find_column(name, self.columns)
 
     def require(self, name: str, role: str) -> str:
@@ -110,6 +112,8 @@ class Sheet:
         else:
             values = self.values(column)
             index = np.arange(len(values))
+            if set(map(type, values)) <= {str, int, type(None)}:
+                values, index = merge_equal(values, index)
         names: list[Action | None] = []
         for position, value in enumerate(values):
             try:
@@ -132,7 +136,7 @@ class Sheet:
         rows = self.rows
         if not isinstance(rows, pl.DataFrame):
             if named is None:
-                return [{k: v for k, v in row.items() if k not in taken} for row in rows]
+                return _without(rows, set(taken) - {None})
             keys = {name: self.find(name) or name for name in named}
             return [{n: row[k] for n, k in keys.items() if k in row} for row in rows]
         if named is None:
@@ -168,6 +172,14 @@ class Sheet:
             f"{self.where(row)}: the {role} is {quoted(value)}, which is not a number. "
             "Correct or remove the row."
         )
+
+
+def _without(rows: Sequence[Mapping[str, Any]], keys: Collection[Any]) -> list[dict[str, Any]]:
+    copies = list(map(dict, rows))
+    for key in keys:
+        for copy in copies:
+            copy.pop(key, None)
+    return copies
 
 
 def text_frame(rows: Sequence[Sequence[str]], names: Sequence[str]) -> pl.DataFrame:
@@ -231,6 +243,5 @@ def typed_names(names: Sequence[Any]) -> list[Any]:
 
 def merge_equal(names: Sequence[Action | None], index: Any) -> tuple[list[Action | None], Integers]:
     """Drop the repeats among `names`, and point `index` at the ones that stay."""
-    first: dict[Action | None, int] = {}
-    moved = np.array([first.setdefault(name, len(first)) for name in names], np.int64)
-    return list(first), moved[index]
+    places = {name: place for place, name in enumerate(dict.fromkeys(names))}
+    return list(places), np.fromiter(map(places.__getitem__, names), np.int64, len(names))[index]

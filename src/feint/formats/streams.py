@@ -1,6 +1,6 @@
 """A log's batches, laid out for the engine's compiled loop."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +9,9 @@ from feint.bandit import Learner, Stream, read_offer
 from feint.bandit import Offer as ReadOffer
 from feint.bandit.decision import in_slot
 from feint.features import Block, read_block
-from feint.formats.header import folded
 from feint.formats.log import Batch, Log, Offer, equal, not_offered
 from feint.formats.messages import Notes, listed
-from feint.formats.table import Action, Integers, sorted_actions
+from feint.formats.table import Action, Integers, columns_of, sorted_actions
 from feint.models import MAX_ACTIONS
 
 
@@ -28,14 +27,12 @@ class Lessons:
     wrong, iterating raises `LateAction`, and the next pass has them all.
     """
 
-    def __init__(
-        self, log: Log, learner: Learner, standing: ReadOffer | None, features: Iterable[str | None]
-    ) -> None:
-        self._log, self._standing = log, standing
+    def __init__(self, log: Log, learner: Learner, standing: ReadOffer | None) -> None:
+        self._log, self._learner, self._standing = log, learner, standing
         self._needs_probabilities = learner.explorer.needs_probabilities
         self._known = {str(action): action for action in learner.actions}
         self._own = set(learner.actions)
-        self._features = {name.partition("=")[0] for name in features if name}
+        self._columns: list[str] = []
         self._assumed: Sequence[Action] | None = None
         self._warned = False
         self._notes = Notes()
@@ -48,6 +45,7 @@ class Lessons:
         return self._read(self._first) if self._first and self._one_offer else None
 
     def __iter__(self) -> Iterator[Stream]:
+        self._columns = []
         return map(self._stream, self._log)
 
     def _stream(self, batch: Batch) -> Stream:
@@ -73,14 +71,17 @@ class Lessons:
         )
 
     def _respelled(self, batch: Batch) -> Batch:
-        """A column that differs from a known feature only in letter case is that feature."""
-        if isinstance(batch.contexts, list) or not self._features:
+        """A column that differs from a known feature only in its spelling is that feature."""
+        # Decisions with ids were recorded by a program, and are learned as `learn` would.
+        contexts, known = batch.contexts, self._columns
+        self._columns = [] if batch.ids else columns_of(contexts)
+        spellings = self._learner.expect_columns(() if known == self._columns else self._columns)
+        changes = spellings.changes(set(self._columns))
+        if not isinstance(contexts, list):
+            return replace(batch, contexts=contexts.rename(changes)) if changes else batch
+        if not spellings or not spellings.may_change(batch.context_names()):
             return batch
-        columns = set(batch.contexts.columns)
-        absent = {folded(name): name for name in sorted(self._features - columns)}
-        strangers = sorted(columns - self._features)
-        names = {name: absent.pop(folded(name)) for name in strangers if folded(name) in absent}
-        return replace(batch, contexts=batch.contexts.rename(names)) if names else batch
+        return replace(batch, contexts=list(map(spellings.respelled, contexts)))
 
     def _check_actions(self, batch: Batch) -> None:
         strangers = [action for action in batch.actions if action not in self._own]

@@ -26,6 +26,15 @@ def take_contexts(contexts: Contexts, rows: Integers) -> Contexts:
     return contexts[rows] if contexts.width else pl.DataFrame(height=len(rows))
 
 
+def columns_of(contexts: Contexts) -> list[str]:
+    """A frame's columns, or the keys of mappings that are a table: a sample all have the same."""
+    if not isinstance(contexts, list):
+        return contexts.columns
+    sample = contexts[:: 1 + len(contexts) // 100]
+    alike = sample and all(type(one) is dict and one.keys() == sample[0].keys() for one in sample)
+    return list(map(str, sample[0])) if alike else []
+
+
 class Query(NamedTuple):
     """One round that brings its own actions: their names, features and rewards, in one order."""
 

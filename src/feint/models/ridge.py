@@ -1,11 +1,14 @@
 """Bayesian ridge regression for each action, updated exactly every round."""
 
 import math
+from inspect import unwrap
+from typing import Any
 
 import numpy as np
 
-from feint.compiled import Floats, Floats2, Ints, Scratch, grown, kernel
-from feint.compiled.lanes import LANES, add_scaled, dot
+from feint.compiled import Floats, Floats2, Ints, Scratch, Singles2, grown, kernel
+from feint.compiled.fields import aligned_zeros
+from feint.compiled.lanes import LANES, add_scaled, dot, padded
 from feint.models._base import Model
 from feint.models._checks import positive
 from feint.models._cholesky import absorb, diagonal_factor, packing, whiten
@@ -18,21 +21,35 @@ _MOST_CELLS = 1 << 22
 class Ridge(Model):
     """`penalty` is the prior precision of each weight; the intercept's is 1.
 
-    Past 256 features, or fewer with hundreds of actions, further ones are hashed onto the first.
+    Variances are read in single precision. Past 256 features, or fewer with hundreds of
+    actions, further ones are hashed onto the first.
     """
 
     penalty: float
     weights: Floats2
     factors: Floats2
+    reach: int  # The most features learned at once. Past them, each factor is still the prior.
+    rounded: Scratch[Singles2]  # The factors, for `doubt`, whose time goes on reading them.
     size: Scratch[int]
     dense: Scratch[Floats]
     whitened: Scratch[Floats]
     gain: Scratch[Floats]
+    singles: Scratch[Singles2]  # `dense` and `whitened`, for `doubt`.
 
     def __init__(self, penalty: float = 1.0) -> None:
         self.penalty = positive("penalty", penalty)
         self.weights, self.factors = np.zeros((2, 0, 0))
         self.dense, self.whitened, self.gain = grown(np.zeros((3, MOST_FEATURES)))
+        self.singles = grown(np.zeros((2, MOST_FEATURES), np.float32))
+
+    def __getstate__(self) -> dict[str, Any]:
+        learned = self.factors[:, : unwrap(_cells)(self.reach)].copy()
+        return super().__getstate__() | {"factors": learned, "rounded": [0, 0]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.weights.size:
+            self._complete(*self.weights.shape)
 
     def _prior(self, width: int) -> Floats:
         deviations = np.r_[1.0, np.full(width - 1, self.penalty**-0.5)]
@@ -41,10 +58,22 @@ class Ridge(Model):
     def resize(self, features: int, actions: int) -> None:
         affordable = math.isqrt(2 * _MOST_CELLS // actions) // LANES * LANES
         width = min(features, MOST_FEATURES, affordable)
-        factors = grown(np.tile(self._prior(width), (actions, 1)))
-        rows, cells = len(self.factors), min(self.factors.shape[1], factors.shape[1])
-        factors[:rows, :cells] = self.factors[:, :cells]
-        self.factors, self.weights = factors, grown(self.weights, actions, width)
+        self.weights = grown(self.weights, actions, width)
+        self._complete(actions, width)
+
+    def _complete(self, actions: int, width: int) -> None:
+        """Bring the factors to this size, with the prior where nothing has been learned."""
+        prior, learned = (
+            self._prior(width),
+            self.factors[:, : unwrap(_cells)(min(self.reach, width))],
+        )
+        rows, cells = learned.shape
+        diagonal = np.flatnonzero(prior)
+        self.factors = aligned_zeros((actions, len(prior)), "float64")
+        self.rounded = aligned_zeros((actions, len(prior)), "float32")
+        for factors in (self.factors, self.rounded):
+            factors[:, diagonal] = prior[diagonal]
+            factors[:rows, :cells] = learned
 
     def forget(self, slots: Ints, rows: Ints) -> None:
         width = self.weights.shape[1]
@@ -53,6 +82,7 @@ class Ridge(Model):
         freed = np.isin(np.arange(width), own)
         cells = (freed[:, None] | freed)[packing(width)]
         self.weights[:, own], self.factors[:, cells] = 0.0, prior[cells]
+        self.rounded[rows], self.rounded[:, cells] = prior, prior[cells]
 
     def rescale(self, turn: Turn, factor: float, shift: float) -> None:
         self.weights *= factor
@@ -74,9 +104,11 @@ class Ridge(Model):
 
     @kernel
     def doubt(self, turn: Turn) -> None:
+        features, whitened, size = self.singles[0], self.singles[1], self.size
+        _round(self.dense[: padded(size)], features)
         for position in range(turn.offered):
-            factor = self.factors[turn.rows[position]]
-            turn.variances[position] = whiten(factor, self.dense, self.size, self.whitened)
+            factor = self.rounded[turn.rows[position]]
+            turn.variances[position] = whiten(factor, features, size, whitened)
         turn.blend_variances()
 
     @kernel
@@ -88,3 +120,17 @@ class Ridge(Model):
         whiten(self.factors[row], self.dense, size, self.whitened)
         variance = absorb(self.factors[row], self.whitened, size, 1.0, self.gain)
         add_scaled(self.weights[row], self.gain, error / variance, size)
+        _round(self.factors[row][: _cells(size)], self.rounded[row])
+        self.reach = size if size > self.reach else self.reach
+
+
+@kernel
+def _cells(size: int) -> int:
+    """How many cells of a factor belong to its first `size` features."""
+    return padded(size) * (padded(size) + LANES) // 2
+
+
+@kernel
+def _round(doubles: Floats, singles: Any) -> None:
+    for i in range(len(doubles)):
+        singles[i] = doubles[i]

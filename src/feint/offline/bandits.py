@@ -12,6 +12,7 @@ from feint.bandit import Actions, Learner
 from feint.bandit.driver import Progress
 from feint.formats import Log, Offer
 from feint.formats.log import not_offered
+from feint.formats.table import columns_of
 from feint.offline.choices import Choices
 from feint.offline.merging import each_context, sliced
 from feint.offline.reward_model import growing_blocks
@@ -22,6 +23,7 @@ def from_bandit(rows: Rows, bandit: Learner, progress: Progress | None = None) -
     """A trained bandit stays as it is. An untrained one learns each block after choosing in it."""
     learning = bandit.rounds == 0
     own: Any = deepcopy(bandit)
+    own.expect_columns(columns_of(rows.batch.contexts))
     default = _default_actions(rows, bandit)
     columns, chances, sizes = [], [], []
     for block in growing_blocks(len(rows), first=4, growth=1.05):

@@ -9,6 +9,7 @@ from feint.bandit import Learner, Stream, read_offer
 from feint.bandit.driver import Progress
 from feint.features import read_block
 from feint.formats import Table, read_table
+from feint.formats.table import columns_of
 from feint.models._checks import whole
 from feint.simulation.result import Simulation
 
@@ -104,7 +105,8 @@ def simulate(
     True
     """
     explorers.make(explorer)  # A mistaken name should not wait for a large file.
-    return Task(read_table(table, label=label, **options)).play(
+    table = read_table(table, label=label, **options)
+    result = Task(table).play(
         explorer,
         seed=seed,
         shuffle=shuffle,
@@ -113,3 +115,5 @@ def simulate(
         min_exploration=min_exploration,
         progress=progress,
     )
+    result.bandit.expect_columns(columns_of(table.contexts))
+    return result
