@@ -1,45 +1,32 @@
-"""Each library at each job of `speed.py`.
-
-A player is set up by a function of the workload, which returns None if the library cannot do the
-job. A call of the player does some of the work, and returns the seconds of CPU that one unit took.
-"""
+"""The jobs of `speed.py` that are called round by round from Python, with each library."""
 
 import itertools
 import math
-import os
 import pickle
 import random
-import subprocess
-import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import action_players
+import action_tasks
 import gittins
 import numpy as np
-import polars as pl
 import vowpalwabbit
 from mabwiser.mab import MAB, LearningPolicy
 from river.bandit import LinUCBDisjoint
-from speed_workloads import Workload
+from speed_workloads import Case, Player, timed
 
 import feint
 
-Player = Callable[[], float]
-BATCH = 250
+BATCH, SLOTS = 250, 3
+CATALOGUES = {
+    "20 actions, categories": partial(action_tasks.categories, 0, 5000),
+    "200 actions, 32 numbers": partial(action_tasks.embeddings, 0, 2000, size=32),
+    "200 actions, 384 numbers": partial(action_tasks.embeddings, 0, 500),
+}
 _SLICE_SECONDS = 0.02
-_STREAM_CELLS = 5_000_000
-
-
-def _timed(work: Callable[[], object], units: int = 1, clock: Any = time.process_time) -> Player:
-    def player() -> float:
-        start = clock()
-        work()
-        return (clock() - start) / units
-
-    return player
 
 
 def _sliced(play: Callable[[list[Any]], None], rounds: Any, each: int = 1, warm: int = 0) -> Player:
@@ -48,21 +35,24 @@ def _sliced(play: Callable[[list[Any]], None], rounds: Any, each: int = 1, warm:
 
     def take(count: int) -> float:
         part = list(itertools.islice(stream, count))
-        return _timed(lambda: play(part), count * each)()
+        return timed(lambda: play(part), count * each)()
 
     take(max(2, warm // each))
     count = math.ceil(_SLICE_SECONDS / each / take(max(1, 5 // each)))
     return lambda: take(count)
 
 
-def _batches(rows: Any, labels: list[int]) -> list[tuple[Any, list[int]]]:
-    return [(rows[i : i + BATCH], labels[i : i + BATCH]) for i in range(0, len(labels), BATCH)]
+def _batches(case: Case, rows: Any, size: int) -> list[tuple[Any, list[int]]]:
+    labels = case.load.labels
+    return [(rows[i : i + size], labels[i : i + size]) for i in range(0, len(labels), size)]
 
 
 class Feint:
-    def __init__(self, load: Workload, folder: Path, explorer: str) -> None:
-        self.load, self.folder, self.explorer = load, folder, explorer
-        self.bandit = feint.Bandit(range(load.actions), explorer=explorer, seed=0)
+    name = "feint"
+
+    def __init__(self, case: Case, folder: Path) -> None:
+        self.case, self.load, self.path = case, case.load, folder / "model.feint"
+        self.bandit = feint.Bandit(range(self.load.actions), explorer=case.explorer, seed=0)
 
     def call(self) -> Player:
         bandit, load = self.bandit, self.load
@@ -75,7 +65,7 @@ class Feint:
         return _sliced(play, zip(load.contexts, load.labels, strict=True), warm=load.rounds)
 
     def batch(self) -> Player:
-        bandit, load = self.bandit, self.load
+        bandit, load, size = self.bandit, self.load, self.case.rows or BATCH
 
         def play(batches: list[Any]) -> None:
             for contexts, labels in batches:
@@ -84,55 +74,30 @@ class Feint:
                 bandit.learn_many(decisions, [1.0 if d.action == y else 0.0 for d, y in pairs])
 
         rows = load.contexts if load.matrix is None else load.matrix
-        return _sliced(play, _batches(rows, load.labels), BATCH, warm=load.rounds)
+        return _sliced(play, _batches(self.case, rows, size), size, warm=load.rounds)
 
-    def _table(self) -> Any:
-        load = self.load
-        if load.tabular:
-            frame = load.frame.with_columns(label=pl.Series(load.labels))
-            return pl.concat([frame] * _repeats(load), rechunk=True)
-        pairs = zip(load.contexts, load.labels, strict=True)
-        return [context | {"label": label} for context, label in pairs] * _repeats(load)
+    def rank(self) -> Player:
+        bandit, load = self.bandit, self.load
 
-    def simulate(self) -> Player:
-        table = self._table()
-        feint.simulate(table[:200], label="label", explorer=self.explorer)
-        return _timed(
-            lambda: feint.simulate(table, label="label", explorer=self.explorer), len(table)
-        )
+        def play(rounds: list[Any]) -> None:
+            for context, label in rounds:
+                page = bandit.rank(context, SLOTS)
+                bandit.learn_many(page, [1.0 if d.action == label else 0.0 for d in page])
+
+        return _sliced(play, zip(load.contexts, load.labels, strict=True), warm=load.rounds)
 
     def save(self) -> Player:
         self.batch()
-        path = self.folder / "model.feint"
-        return _timed(lambda: (self.bandit.save(path), feint.load(path)))
-
-    def command(self) -> Player | None:
-        if not self.load.tabular:
-            return None
-        table, path = self._table(), self.folder / "table.csv"
-        table.write_csv(path)
-        options = ["--label", "label", "--explorer", self.explorer, "--json"]
-        return _process(["feint", "simulate", str(path), *options], len(table))
-
-
-def _repeats(load: Workload) -> int:
-    """How many times over a whole-stream job plays the workload."""
-    return max(1, _STREAM_CELLS // (load.rounds * (len(load.flat[0]) + load.actions + 10)))
-
-
-def _process(arguments: list[str], units: int) -> Player:
-    def run() -> None:
-        subprocess.run([sys.executable, "-m", *arguments], check=True, capture_output=True)
-
-    return _timed(run, units, lambda: os.times().children_user + os.times().children_system)
+        return timed(lambda: (self.bandit.save(self.path), feint.load(self.path)))
 
 
 class VowpalWabbit:
     """From Python it is always the quickest reduction, ε-greedy with no action features."""
 
-    def __init__(self, load: Workload, folder: Path, explorer: str) -> None:
-        self.load, self.folder = load, folder
-        self.rule = "--cb_explore_adf --squarecb" if explorer == "squarecb" else "--epsilon 0.05"
+    name = "VW"
+
+    def __init__(self, case: Case, folder: Path) -> None:
+        self.load, self.path = case.load, folder / "model.vw"
 
     def call(self) -> Player:
         load, draw = self.load, random.Random(0).random
@@ -151,47 +116,33 @@ class VowpalWabbit:
 
     batch = call
 
-    def _stream(self) -> tuple[str, int]:
-        load, path = self.load, self.folder / "table.vw"
-        rows = zip(load.labels, load.lines, strict=True)
-        path.write_text("".join(f"{label + 1} {line}\n" for label, line in rows) * _repeats(load))
-        options = f"--cbify {load.actions} {self.rule} --quiet -d {path}"
-        return options, load.rounds * _repeats(load)
+    def rank(self) -> Player:
+        load, model = self.load, vowpalwabbit.Workspace("--ccb_explore_adf -q ca --quiet")
+        offer = [f"ccb action |a {action}" for action in range(load.actions)]
 
-    def simulate(self, clock: Any = time.process_time) -> Player:
-        """Native, from its cache file."""
-        options, rounds = self._stream()
+        def play(rounds: list[Any]) -> None:
+            for line, label in rounds:
+                lines = [f"ccb shared |c{line[1:]}", *offer]
+                page = [slot[0] for slot in model.predict([*lines, *["ccb slot |"] * SLOTS])]
+                model.learn([*lines, *(f"ccb slot {a}:{-(a == label)}:{p} |" for a, p in page)])
 
-        def run() -> None:
-            vowpalwabbit.Workspace(f"{options} -c").finish()
-
-        if not (self.folder / "table.vw.cache").exists():
-            run()
-        return _timed(run, rounds, clock)
+        return _sliced(play, zip(load.lines, load.labels, strict=True))
 
     def save(self) -> Player:
+        def work() -> None:
+            self.model.save(self.path)
+            vowpalwabbit.Workspace(f"-i {self.path} --quiet").finish()
+
         self.call()
-        path = self.folder / "model.vw"
-        return _timed(
-            lambda: (self.model.save(path), vowpalwabbit.Workspace(f"-i {path} --quiet").finish())
-        )
-
-    def command(self) -> Player:
-        options, rounds = self._stream()
-        return _process(["vowpalwabbit", *options.split()], rounds)
-
-
-class ItsLearningThread:
-    """Vowpal Wabbit's native run, as if the thread that reads its cache file cost nothing."""
-
-    def __init__(self, load: Workload, folder: Path, explorer: str) -> None:
-        self.simulate = partial(VowpalWabbit(load, folder, explorer).simulate, time.thread_time)
+        return timed(work)
 
 
 class Gittins:
-    def __init__(self, load: Workload, folder: Path, explorer: str) -> None:
-        self.load, self.path = load, folder / "model.txt"
-        bits = max(8, math.ceil(math.log2(len(load.flat[0]) * load.actions)))
+    name = "gittins"
+
+    def __init__(self, case: Case, folder: Path) -> None:
+        self.load, self.path = case.load, folder / "model.txt"
+        bits = max(8, math.ceil(math.log2(len(self.load.flat[0]) * self.load.actions)))
         self.state = gittins.create(bits, 3600.0)
 
     def call(self) -> Player:
@@ -215,18 +166,18 @@ class Gittins:
             gittins.deserialize(self.path.read_text())
 
         self.call()
-        return _timed(work)
+        return timed(work)
 
 
 class Mabwiser:
-    def __init__(self, load: Workload, folder: Path, explorer: str) -> None:
-        self.load, self.path = load, folder / "model.pickle"
-        self.model = MAB(list(range(load.actions)), LearningPolicy.LinUCB(alpha=1.0), seed=0)
+    name = "MABWiser"
 
-    def _play(self, size: int) -> Player | None:
-        model, matrix, labels = self.model, self.load.matrix, np.array(self.load.labels)
-        if matrix is None:
-            return None
+    def __init__(self, case: Case, folder: Path) -> None:
+        self.case, self.path = case, folder / "model.pickle"
+        self.model = MAB(list(range(case.load.actions)), LearningPolicy.LinUCB(alpha=1.0), seed=0)
+
+    def _play(self, size: int) -> Player:
+        model, matrix = self.model, self.case.load.matrix
         model.fit([0], [0.0], matrix[:1])
 
         def play(batches: list[Any]) -> None:
@@ -234,28 +185,31 @@ class Mabwiser:
                 actions = np.atleast_1d(model.predict(contexts))
                 model.partial_fit(actions, 1.0 * (actions == right), contexts)
 
-        starts = range(0, len(labels), size)
-        return _sliced(play, [(matrix[i : i + size], labels[i : i + size]) for i in starts], size)
+        batches = [(rows, np.array(right)) for rows, right in _batches(self.case, matrix, size)]
+        return _sliced(play, batches, size)
 
-    def call(self) -> Player | None:
+    def call(self) -> Player:
         return self._play(1)
 
-    def batch(self) -> Player | None:
-        return self._play(BATCH)
+    def batch(self) -> Player:
+        return self._play(self.case.rows or BATCH)
 
-    def save(self) -> Player | None:
+    def save(self) -> Player:
         def work() -> None:
             self.path.write_bytes(pickle.dumps(self.model))
             pickle.loads(self.path.read_bytes())
 
-        return self.batch() and _timed(work)
+        self.batch()
+        return timed(work)
 
 
 class River:
-    def __init__(self, load: Workload, folder: Path, explorer: str) -> None:
-        self.load, self.model = load, LinUCBDisjoint(seed=0)
+    name = "river"
 
-    def call(self) -> Player | None:
+    def __init__(self, case: Case, folder: Path) -> None:
+        self.load, self.model = case.load, LinUCBDisjoint(seed=0)
+
+    def call(self) -> Player:
         model, load, actions = self.model, self.load, list(range(self.load.actions))
 
         def play(rounds: list[Any]) -> None:
@@ -263,5 +217,28 @@ class River:
                 action = model.pull(actions, context=context)
                 model.update(action, context, float(action == label))
 
-        rounds = zip(load.flat, load.labels, strict=True)
-        return None if load.matrix is None else _sliced(play, rounds)
+        return _sliced(play, zip(load.flat, load.labels, strict=True))
+
+
+def _players(case: Case, folder: Path) -> dict[str, Player]:
+    peers: list[Any] = [VowpalWabbit]
+    if case.explorer == "epsilon-greedy":
+        peers = [VowpalWabbit, Gittins]
+    elif case.explorer == "linucb" and case.load.matrix is not None:
+        peers = [Mabwiser, River]
+    able = [library for library in (Feint, *peers) if hasattr(library, case.job)]
+    return {library.name: getattr(library(case, folder), case.job)() for library in able}
+
+
+call = batch = rank = save = _players
+
+
+def actions(case: Case, folder: Path) -> dict[str, Player]:
+    """feint plays a whole task, its early refits included. The peer's cost a round is flat."""
+    rounds = list(CATALOGUES[case.input]())
+    sample = list(action_players.as_text(rounds[: 10 if len(rounds[0].actions) > 20 else 1000]))
+    action_players.play_feint(rounds[:100], case.explorer, 0)
+    return {
+        "feint": lambda: action_players.play_feint(rounds, case.explorer, 0).microseconds / 1e6,
+        "VW": lambda: action_players.play_vw(sample, ("--epsilon 0.05", 0), 0).microseconds / 1e6,
+    }

@@ -1,5 +1,6 @@
 """The generated inputs of `speed.py`, and the form that each library takes them in."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+Player = Callable[[], float]
+"""Does some of a job, and returns the seconds that one unit of it took."""
 Random = np.random.Generator
 Maker = Callable[[Random, int, int], dict[str, Any]]
 
@@ -109,17 +112,46 @@ class Workload:
         return pl.DataFrame(self.contexts, infer_schema_length=None)
 
 
-def workloads() -> dict[str, Workload]:
-    return {
-        "10x2": Workload(numbers(10), 2),
-        "32x10": Workload(numbers(32), 10),
-        "136x26": Workload(numbers(136), 26, 10_000),
-        "categories": Workload(categories, 5),
-        "mixed": Workload(mixed, 5),
-        "nested": Workload(nested, 5, tabular=False),
-        "sparse": Workload(sparse, 5, tabular=False),
-        "wide": Workload(numbers(2000), 5, 1000),
-        "embedding": Workload(embedding, 5, 3000, tabular=False),
-        "32x100": Workload(numbers(32), 100, 10_000),
-        "32x1000": Workload(numbers(32), 1000, 10_000),
-    }
+WORKLOADS = {
+    "10x2": Workload(numbers(10), 2),
+    "32x10": Workload(numbers(32), 10),
+    "136x26": Workload(numbers(136), 26, 10_000),
+    "categories": Workload(categories, 5),
+    "mixed": Workload(mixed, 5),
+    "nested": Workload(nested, 5, tabular=False),
+    "sparse": Workload(sparse, 5, tabular=False),
+    "wide": Workload(numbers(2000), 5, 1000),
+    "embedding": Workload(embedding, 5, 3000, tabular=False),
+    "32x100": Workload(numbers(32), 100, 10_000),
+    "32x1000": Workload(numbers(32), 1000, 10_000),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row of a table. `rows` is the size of a batch or a stream, if it is not the usual."""
+
+    job: str
+    input: str
+    explorer: str = "epsilon-greedy"
+    rows: int = 0
+    variant: str = ""
+
+    @property
+    def load(self) -> Workload:
+        return WORKLOADS[self.input]
+
+    @property
+    def label(self) -> str:
+        return ", ".join(
+            filter(None, (self.variant, self.input, self.rows and f"{self.rows:,} rows"))
+        )
+
+
+def timed(work: Callable[[], object], units: int = 1, clock: Any = time.process_time) -> Player:
+    def player() -> float:
+        start = clock()
+        work()
+        return (clock() - start) / units
+
+    return player
