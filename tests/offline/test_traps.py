@@ -9,6 +9,7 @@ from offline.made_logs import ACTIONS, EVEN, RATES, SKEWED, best, covers, frame,
 
 import feint
 from feint.formats import Offer
+from feint.offline.full_support import leaves_none_out
 
 NEVER_B_FOR_ONES = np.array([[1 / 3, 1 / 3, 1 / 3], [0.5, 0, 0.5]])
 DETERMINISTIC = np.array([[1.0, 0, 0], [0, 0, 1.0]])
@@ -41,6 +42,47 @@ def test_a_rule_that_bars_an_action_is_found_in_the_context(ruled_out, size):
     result = feint.evaluate(rows, "a")
     share = rows.select(barred.mean()).item()
     assert result.unsupported == pytest.approx(share, abs=0.005) and result.high > share
+
+
+def with_a_hidden_rule(seed, share, smooth):
+    """In `share` of the rows, which no column marks, "a" is barred, and would always have paid."""
+    rng, size = np.random.default_rng(seed), 2000
+    chances = rng.dirichlet([8] * 3, size) if smooth else np.tile([0.1, 0.1, 0.8], (size, 1))
+    chances[rng.random(size) < share, 0] = 0
+    chances /= chances.sum(axis=1, keepdims=True)
+    chosen = (rng.random((size, 1)) > chances.cumsum(axis=1)[:, :-1]).sum(axis=1)
+    rows = {"action": np.array(ACTIONS)[chosen], "reward": 1.0 * (rng.random(size) < 0.01)}
+    return log(pl.DataFrame(rows | {"probability": chances[np.arange(size), chosen]}))
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+def test_a_small_barred_share_that_no_column_reveals_may_earn_anything(smooth):
+    results = [feint.evaluate(with_a_hidden_rule(seed, 0.05, smooth), "a") for seed in range(100)]
+    assert sum(covers(result, 0.05 + 0.95 * 0.01) for result in results) >= 94
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+def test_support_is_proved_from_few_probabilities_or_else_taken_on_trust(smooth):
+    source = with_a_hidden_rule(0, 0, smooth)
+    wary, trusting = (feint.evaluate(source, "a", full_support=trust) for trust in (False, True))
+    assert covers(trusting, 0.01) and not said(trusting, "full_support")
+    assert (wary.high > 1.5 * trusting.high) == said(wary, "full_support") == smooth
+
+
+@pytest.mark.parametrize(
+    ("values", "actions", "proved"),
+    [
+        ([0.005, 0.955], 10, True),
+        ([0.02, 0.08, 0.2, 0.7, 1.0], 4, True),
+        ([0.017, 0.967], 3, True),
+        ([0.25, 0.33], 4, False),
+        ([0.1, 0.2, 0.3, 0.7], 3, False),
+        ([0.1, 0.8, 0.63], 3, False),
+        ([0.955], 10, False),
+    ],
+)
+def test_the_proof_of_support(values, actions, proved):
+    assert leaves_none_out(np.array(values), actions) == proved
 
 
 def test_no_rule_is_found_where_there_is_none():

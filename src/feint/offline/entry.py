@@ -30,6 +30,7 @@ def evaluate(
     estimator: str = "auto",
     estimate_probabilities: bool = False,
     reward_range: tuple[float, float] | None = None,
+    full_support: bool = False,
 ) -> Evaluation:
     """Estimate a policy's mean reward, and its lift over the policy that made the log.
 
@@ -40,7 +41,8 @@ def evaluate(
 
     `estimator` is `auto`, `ips`, `snips`, `dm` or `dr`. `estimate_probabilities` replaces the
     logged probabilities, or stands in for missing ones. `reward_range` gives the lowest and highest
-    possible rewards, which are otherwise inferred from the log.
+    possible rewards, which are otherwise inferred from the log. `full_support` says that the logger
+    gave every offered action a chance in every context, where the log itself cannot show it.
 
     >>> log = [{"action": a, "reward": float(a == "b"), "probability": 0.5} for a in "abba" * 100]
     >>> print(evaluate(log, "b"))
@@ -50,7 +52,7 @@ def evaluate(
         policy = deepcopy(policy)  # Another thread may go on teaching the original.
     batch = merged(read_log(log, known_actions=_named_actions(policy)))
     rows = rows_for(batch, policy, estimate_probabilities)
-    judge = Judge(rows, estimator, reward_range)
+    judge = Judge(rows, estimator, reward_range, full_support)
     evaluation, intervals, *_ = judge(choices_of(rows, policy))
     if intervals is None:
         warnings.warn(" ".join(evaluation.notes), stacklevel=2)

@@ -36,7 +36,8 @@ class Support(Enum):
     """What is known of the logger's reach, apart from the rows' `blind` share."""
 
     FULL = "full"
-    UNKNOWN = "unknown"
+    THIN = "thin"  # It has no gaps, but may go somewhere too rarely for the log to show.
+    UNKNOWN = "unknown"  # It may have gaps as large as the noise in the weights.
     GAPS = "gaps"
 
 
@@ -80,7 +81,7 @@ class Intervals:
         self,
         tally: Tally,
         limits: tuple[float, float],
-        support: Support = Support.UNKNOWN,
+        support: Support = Support.THIN,
         level: float | None = None,
     ) -> None:
         self._tally, self.limits = tally, limits
@@ -97,9 +98,9 @@ class Intervals:
         self._extremes = _extreme_rows(tally, limits, deviation)
 
         least, most = limits - tally.predicted_range[::-1]
-        if self.shortfall or support is Support.GAPS or not total:
+        if self.shortfall or support in (Support.UNKNOWN, Support.GAPS) or not total:
             self._unseen_levels = {-1: least, 1: most}
-        elif support is Support.UNKNOWN:
+        elif support is Support.THIN:
             self._unseen_levels = {
                 -1: max(residual - deviation, least),
                 1: min(residual + deviation, most),

@@ -17,11 +17,16 @@ from feint.offline.tally import BLIND, REWARD, SLACK, Floats, Sample, Tally
 ESTIMATORS = ("auto", "ips", "snips", "dm", "dr")
 _USEFUL_MODEL = 0.02  # the share of the rewards' variance that it explains
 _NOTABLE_SHARE = 0.001
+_NOTABLY_WIDER = 1.5
 _FEW_ROWS = 30
 _ROWS_FOR_A_MODEL = 100
 _LEAK = (
     "The context seems to hold something that was known only after the decision, which biases a "
     "reward model and misleads a bandit. Name the columns that were known before it as the context."
+)
+_HIDDEN_GAPS = (
+    "The interval is wide because the log cannot show that the logger gave every action a chance "
+    "in every context. If it did, say so with full_support=True (--full-support)."
 )
 
 
@@ -46,11 +51,15 @@ class Judge:
     """Evaluates any number of policies on the same rows."""
 
     def __init__(
-        self, rows: Rows, estimator: str = "auto", limits: tuple[float, float] | None = None
+        self,
+        rows: Rows,
+        estimator: str = "auto",
+        limits: tuple[float, float] | None = None,
+        full_support: bool = False,
     ) -> None:
         if estimator not in ESTIMATORS:
             raise ValueError(f"The estimator is {estimator!r}. Use one of {', '.join(ESTIMATORS)}.")
-        self.rows, self.logger, self._estimator = rows, Logger(rows), estimator
+        self.rows, self.logger, self._estimator = rows, Logger(rows, full_support), estimator
         self._limits = limits and _checked_limits(rows, *limits)
 
     def logged(self) -> Estimate:
@@ -72,6 +81,10 @@ class Judge:
         notes = [*rows.notes, *_notes(estimator, effective_rows, unsupported, intervals.shortfall)]
         if leaks:
             notes.append(_LEAK)
+        if support is Support.UNKNOWN:
+            trusting = Intervals(tally, limits, Support.THIN, level).value()
+            if value.high - value.low > _NOTABLY_WIDER * (trusting.high - trusting.low):
+                notes.append(_HIDDEN_GAPS)
 
         contradiction = self.logger.contradiction or _excess(tally)
         if contradiction:

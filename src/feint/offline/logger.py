@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from feint.formats.table import Floats
 from feint.offline.choices import Choices
 from feint.offline.exclusions import excluded
+from feint.offline.full_support import leaves_none_out
 from feint.offline.intervals import Support
 from feint.offline.rows import IMPLAUSIBLE, Rows, standard_errors_above
 
@@ -28,8 +29,8 @@ class Reach(NamedTuple):
 class Logger:
     """Facts about the logging policy, worked out once for all the policies judged on a log."""
 
-    def __init__(self, rows: Rows) -> None:
-        self._rows = rows
+    def __init__(self, rows: Rows, full_support: bool = False) -> None:
+        self._rows, self._full_support = rows, full_support
         self._chosen = rows.batch.chosen
         self._least, self._most = rows.probabilities.min(), rows.probabilities.max()
         self.certain = np.flatnonzero(rows.probabilities == 1)
@@ -57,7 +58,7 @@ class Logger:
         supported = weights.multiply(stated).tocsr()
         blind = np.round(1 - supported.sum(axis=1), 9)
         seen_all = weights.max() <= 2 * (chances / self._rows.probabilities).max()
-        support = Support.FULL if seen_all else Support.UNKNOWN
+        support = Support.FULL if seen_all else Support.THIN
         return Reach(Choices(supported, np.arange(rows)), blind, support)
 
     @cached_property
@@ -121,8 +122,11 @@ class Logger:
         weights = 1 / (rows.probabilities * offered)
         weights[self.certain] = 1.0
         errors = standard_errors_above(weights.sum(), weights @ weights, len(rows))
-        gaps = errors < -IMPLAUSIBLE and weights.mean() < 1 - _ROUNDING
-        return Support.GAPS if gaps else Support.UNKNOWN
+        if errors < -IMPLAUSIBLE and weights.mean() < 1 - _ROUNDING:
+            return Support.GAPS
+        fewest, most = int(np.min(offered)), int(np.max(offered))
+        proved = fewest == most and leaves_none_out(rows.probabilities, most)
+        return Support.THIN if proved or self._full_support else Support.UNKNOWN
 
     @cached_property
     def contradiction(self) -> str | None:

@@ -85,6 +85,7 @@ def survey(
     estimator: str = "auto",
     estimate_probabilities: bool = False,
     reward_range: tuple[float, float] | None = None,
+    full_support: bool = False,
     progress: Progress | None = None,
 ) -> Survey:
     """Evaluate each fixed action, the uniform policy and the named `policies`, as `evaluate` does.
@@ -93,7 +94,8 @@ def survey(
     """
     batch, policies = merged(read_log(log)), policies or {}
     rows = Rows(batch, estimate_probabilities)
-    judge = Judge(rows, estimator, reward_range)
+    options = estimator, reward_range, full_support
+    judge = Judge(rows, *options)
     fixed = np.argsort(-rows.times_chosen, kind="stable")[:MOST_FIXED_ACTIONS].tolist()
 
     def candidates() -> Iterator[tuple[str, Judge, Choices]]:
@@ -103,7 +105,7 @@ def survey(
                 choices = choices_of(own, policy, progress)
             except ValueError as error:
                 raise ValueError(f"Cannot judge {name}. {error}") from None
-            yield name, judge if own is rows else Judge(own, estimator, reward_range), choices
+            yield name, judge if own is rows else Judge(own, *options), choices
         yield "uniform", judge, rows.uniform
         for action in map(rows.actions.__getitem__, fixed):
             yield f"always {action}", judge, fixed_action(rows, action)

@@ -28,6 +28,9 @@ def run(
     reward_range: Annotated[
         tuple[float, float] | None, Option(help="The lowest and highest possible rewards.")
     ] = None,
+    full_support: Annotated[
+        bool, Option("--full-support", help="The logger gave every action a chance everywhere.")
+    ] = False,
     action: log_options.Action = "action",
     reward: log_options.Reward = "reward",
     probability: log_options.Probability = "probability",
@@ -69,6 +72,7 @@ def run(
             estimator=estimator,
             estimate_probabilities=estimate_probabilities,
             reward_range=reward_range,
+            full_support=full_support,
             progress=progress,
         )
     out.write_text(evaluation_page(found), encoding="utf-8")
