@@ -63,12 +63,8 @@ def loggers():
     even = np.full((SEGMENTS, ACTIONS), 1 / ACTIONS)
     skewed = np.array([np.roll([0.02, 0.08, 0.2, 0.7], 2 * s + s // 3) for s in range(SEGMENTS)])
     holes = even.copy()
-    holes[3] = [
-        1 / 3,
-        1 / 3,
-        1 / 3,
-        0,
-    ]  # Both targets want the last action here, where it pays most.
+    # Both targets want the last action here, where it pays most.
+    holes[3] = [1 / 3, 1 / 3, 1 / 3, 0]
     return {
         "uniform": fixed_logger(even),
         "skewed": fixed_logger(skewed),
@@ -124,6 +120,31 @@ def coverage(ends, truth):
     return np.mean((ends[:, 0] <= truth) & (truth <= ends[:, 1]))
 
 
+def hidden_rule(runs):
+    """An action is barred in some rows that no column marks, where it would always pay."""
+    print("\n| logger | barred share | covers | width | with `full_support` | its width |")
+    print("| --- " * 6 + "|")
+    for smooth, share in product((False, True), (0.0, 0.02, 0.05, 0.1)):
+        rng, ends = np.random.default_rng(0), []
+        for _ in range(runs):
+            chances = np.tile([0.1, 0.1, 0.1, 0.7], (ROWS, 1))
+            if smooth:
+                chances = rng.dirichlet([8] * ACTIONS, ROWS)
+            chances[rng.random(ROWS) < share, 0] = 0
+            chances /= chances.sum(axis=1, keepdims=True)
+            actions, probabilities = fixed_logger(chances)(rng, np.arange(ROWS), None)
+            columns = actions, 1.0 * (rng.random(ROWS) < 0.01), probabilities
+            log = Log([Batch(pl.DataFrame(height=ROWS), list(range(ACTIONS)), *columns)])
+            results = (feint.evaluate(log, 0, full_support=trust) for trust in (False, True))
+            ends.append([(result.low, result.high) for result in results])
+        truth = share + (1 - share) * 0.01
+        cells = " | ".join(
+            f"{coverage(some, truth):.1%} | {np.diff(some).mean():.3f}"
+            for some in np.swapaxes(ends, 0, 1)
+        )
+        print(f"| {'smooth' if smooth else 'ε-greedy'} | {share:.0%} | {cells} |", flush=True)
+
+
 def main(runs=500):
     print("Coverage, and after each peer's, feint's mean width over the peer's.\n")
     print("| log | reward | target | feint | its lift | " + " | ".join(PEERS) + " |")
@@ -148,6 +169,7 @@ def main(runs=500):
     )
     for (peer, kind), found in ratios.items():
         print(f"| {peer} | {kind} | {len(found)} | {f'{np.mean(found):.2f}' if found else ''} |")
+    hidden_rule(runs)
 
 
 if __name__ == "__main__":

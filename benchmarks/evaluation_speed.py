@@ -1,12 +1,14 @@
 """The CPU time of an estimate and its interval, beside vw-estimators on the same rows.
 
-Usage: python benchmarks/evaluation_speed.py
+Usage: python benchmarks/evaluation_speed.py [ROWS]
 
-Both sides start from rows in memory: a `Log` for feint, and for the peer a list of tuples that
-already holds the policy's probabilities.
+Both sides start from rows in memory. For a fixed action or the uniform policy, the peer's tuples
+already hold the policy's probabilities. A function is called on every context by both sides.
 """
 
+import sys
 import time
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -51,22 +53,33 @@ def run_peer(estimator, interval, examples):
     return estimator.get(), interval.get()
 
 
-def main():
-    rows = 1_000_000
+def peer_with_function(policy, contexts, logged):
+    """The least that a user of the peer must write."""
+    estimator, interval, offer = ips.Estimator(), gaussian.Interval(), tuple(range(ACTIONS))
+    rows = contexts if isinstance(contexts, list) else contexts.iter_rows(named=True)
+    for context, (action, chance, reward) in zip(rows, logged, strict=True):
+        wanted = 1.0 if policy(context, offer) == action else 0.0
+        estimator.add_example(chance, reward, wanted)
+        interval.add_example(chance, reward, wanted)
+    return estimator.get(), interval.get()
+
+
+def rows_of(*columns):
+    return list(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def fixed_policies(rows):
     print("| contexts | policy | feint | IPS and Gaussian | Cressie-Read |\n" + "| --- " * 5 + "|")
     for contexts in ("none", "noise", "telling"):
         batch = make_batch(rows, contexts)
-        always = (batch.chosen == 3) * 1.0
         policies = {
-            "fixed action": (3, always),
+            "fixed action": (3, (batch.chosen == 3) * 1.0),
             "uniform": ("uniform", np.full(rows, 1 / ACTIONS)),
-            "function": (lambda context, actions: 3, always),
         }
         for name, (policy, wanted) in policies.items():
-            columns = batch.probabilities, batch.rewards, wanted
-            examples = list(zip(*(column.tolist() for column in columns), strict=True))
+            examples = rows_of(batch.probabilities, batch.rewards, wanted)
             ours = cpu_seconds(partial(feint.evaluate, Log([batch]), policy))
-            fast = cpu_seconds(partial(run_peer, ips.Estimator, gaussian.Interval, examples), 1)
+            fast = cpu_seconds(partial(run_peer, ips.Estimator, gaussian.Interval, examples))
             few = examples[:SLOW_PEER_ROWS]
             slow = cpu_seconds(
                 partial(run_peer, cressieread.Estimator, cressieread.Interval, few), 1
@@ -77,10 +90,40 @@ def main():
                 f"| {slow:.1f} s, {slow / ours:.0f}× |",
                 flush=True,
             )
-    for size in (1000, 100_000, 1_000_000, 10_000_000):
+
+
+def functions(rows):
+    def policy(context, actions):
+        return 3 if context["column_3"] > context["column_7"] else 7
+
+    def calls_alone(contexts):
+        for context in contexts:
+            policy(context, ())
+
+    print("\n| contexts as | IPS and Gaussian | feint, `ips` | feint, `auto` |")
+    print("| --- " * 4 + "|")
+    batch = make_batch(rows, "telling")
+    logged = rows_of(batch.chosen, batch.probabilities, batch.rewards)
+    mappings = batch.contexts.to_dicts()
+    for name, contexts in {"mappings": mappings, "a frame": batch.contexts}.items():
+        ours = partial(feint.evaluate, Log([replace(batch, contexts=contexts)]), policy)
+        peer = cpu_seconds(partial(peer_with_function, policy, contexts, logged))
+        seconds = (cpu_seconds(partial(ours, estimator=name)) for name in ("ips", "auto"))
+        cells = " | ".join(f"{taken:.2f} s, {peer / taken:.1f}×" for taken in seconds)
+        print(f"| {name} | {peer:.2f} s | {cells} |", flush=True)
+    print(
+        f"\nThe function alone takes {cpu_seconds(partial(calls_alone, mappings)):.2f} s of each."
+    )
+
+
+def main(rows=1_000_000):
+    fixed_policies(rows)
+    functions(rows)
+    print()
+    for size in (rows // 1000, rows // 10, rows, rows * 10):
         seconds = cpu_seconds(partial(feint.evaluate, Log([make_batch(size, "none")]), 3))
         print(f"{size:,} rows: {seconds:.4f} s")
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

@@ -1,4 +1,7 @@
+import itertools
 import warnings
+from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -8,6 +11,7 @@ from scipy.stats import beta
 
 import feint
 from feint.formats import Log, Offer
+from feint.offline.merging import each_context
 from feint.offline.reward_model import RewardModel
 from feint.offline.rows import Rows
 from feint.offline.tally import Sample, Tally
@@ -101,6 +105,33 @@ def test_batches_and_kinds_of_context_agree():
     pieces = Log([batch(rows[:700]), batch(rows[700:])])
     for source in (pieces, rows.to_dicts()):
         assert ends(feint.evaluate(source, "a", estimator="dr")) == pytest.approx(whole, abs=1e-5)
+
+
+@pytest.mark.parametrize("more", [{}, {"on": date(2020, 1, 2)}, {'"': 1}, {"\\": 1}, {"\n": 1}])
+def test_a_policy_gets_the_rows_of_a_frame_as_they_are(more):
+    columns = {"a b": [1, None], "": [0.5, float("inf")], "^é$": ["x", None], "_0": [True, False]}
+    contexts = pl.DataFrame(columns | more)
+    assert list(each_context(contexts)) == contexts.to_dicts()
+
+
+def test_a_model_reads_nested_contexts_and_bears_unreadable_ones():
+    rows = frame(3000)
+    contexts = [{"user": {"tags": ["xy"[segment]]}} for segment in rows["segment"]]
+    contexts[5], contexts[6] = {"user": object()}, {"age": float("inf")}
+    nested = feint.evaluate(Log([replace(batch(rows), contexts=contexts)]), "b")
+    assert nested.estimator == "dr"
+    assert ends(nested) == pytest.approx(ends(feint.evaluate(log(rows), "b")), abs=0.005)
+
+
+def test_a_policy_may_mix_actions_and_mappings_over_many_rows():
+    rows, calls = frame(20_000), itertools.count()
+
+    def mixed(context, actions):
+        action, call = best(context, actions), next(calls)
+        return {action: 1} if 9000 < call < 15_000 and call % 3 else np.str_(action)
+
+    assert ends(feint.evaluate(rows, mixed)) == pytest.approx(ends(feint.evaluate(rows, best)))
+    assert next(calls) == len(rows)
 
 
 def test_a_policy_sees_each_rows_offer_and_its_features():

@@ -3,18 +3,17 @@
 The scaling looks at contexts only, never at actions or rewards.
 """
 
-import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from numbers import Real
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 import polars.selectors as cs
 from numpy.typing import NDArray
 
-from feint.formats.table import Contexts
+from feint.features import read_block
+from feint.formats.table import Contexts, Floats, Integers
 from feint.offline.merging import each_context, sliced
 
 Matrix = NDArray[np.float32]
@@ -34,13 +33,13 @@ class Design:
         self._contexts = contexts
         sample = sliced(contexts, slice(0, None, max(1, len(contexts) // _SAMPLE_ROWS)))
         self._columns: list[pl.Expr] = []
-        self._keys: dict[str, int] | None = None
+        self._ids: Integers = np.empty(0, np.int64)
         if isinstance(sample, pl.DataFrame) and not sample.select(cs.nested()).width:
             self._columns = list(_frame_columns(sample))[:_RAW_COLUMNS]
         else:
-            counts = Counter(key for row in each_context(sample) for key, _ in _leaves(row))
-            common = (key for key, n in counts.most_common(_RAW_COLUMNS) if n >= _RAREST_CATEGORY)
-            self._keys = {key: position for position, key in enumerate(common)}
+            ids, counts = np.unique(_entries(sample).ids, return_counts=True)
+            common = np.argsort(-counts, kind="stable")[:_RAW_COLUMNS]
+            self._ids = ids[common[counts[common] >= _RAREST_CATEGORY]]
 
         raw = self._raw(sample)
         known = np.isfinite(raw)
@@ -81,12 +80,13 @@ class Design:
     def _raw(self, contexts: Contexts) -> NDArray[np.float64]:
         if self._columns and isinstance(contexts, pl.DataFrame):
             return contexts.select(self._columns).to_numpy()
-        raw = np.zeros((len(contexts), len(self._keys or ())))
-        if self._keys:
-            for row, context in zip(raw, each_context(contexts), strict=True):
-                for key, value in _leaves(context):
-                    if key in self._keys:
-                        row[self._keys[key]] = value
+        raw = np.zeros((len(contexts), len(self._ids)))
+        if len(self._ids):
+            rows, ids, values = _entries(contexts)
+            order = self._ids.argsort()
+            columns = order.take(self._ids[order].searchsorted(ids), mode="clip")
+            known = self._ids[columns] == ids
+            raw[rows[known], columns[known]] = values[known]
         return raw
 
 
@@ -103,16 +103,28 @@ def _frame_columns(sample: pl.DataFrame) -> Iterator[pl.Expr]:
                     yield (values == category).cast(pl.Float64).alias(f"{position}={category}")
 
 
-def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, float]]:
-    if isinstance(value, str):
-        yield f"{path}={value}", 1.0
-    elif isinstance(value, float | int | np.bool_ | Real):
-        yield path, float(value)
-    elif isinstance(value, Mapping):
-        for key, inner in value.items():
-            yield from _leaves(inner, f"{path}.{key}")
-    elif isinstance(value, list | tuple | np.ndarray):
-        for position, inner in enumerate(value):
-            yield from _leaves(inner, path if isinstance(inner, str) else f"{path}[{position}]")
-    elif value is None:
-        yield path, math.nan
+class _Entries(NamedTuple):
+    rows: Integers
+    ids: Integers  # of a number's place, or of a category's place and text
+    values: Floats
+
+
+def _entries(contexts: Contexts) -> _Entries:
+    """As a bandit reads them. A context that it would refuse counts as empty."""
+    listed = list(each_context(contexts))
+    try:
+        block = read_block(listed)
+    except (TypeError, ValueError):
+        block = read_block(list(map(_readable, listed)))
+    is_category = block.keys & 1 == 1
+    codes = np.where(is_category, block.values, 0).astype(np.int64)
+    rows = np.repeat(np.arange(len(block)), np.diff(block.starts))
+    return _Entries(rows, block.keys ^ codes << 1, np.where(is_category, 1.0, block.values))
+
+
+def _readable(context: Any) -> Any:
+    try:
+        read_block([context])
+    except (TypeError, ValueError):
+        return None
+    return context
