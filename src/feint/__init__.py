@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from feint.api import Bandit as Bandit
     from feint.api import load as load
     from feint.bandit import Decision as Decision
+    from feint.formats import read_log as read_log
+    from feint.formats import read_table as read_table
+    from feint.offline import evaluate as evaluate
     from feint.simulation import simulate as simulate
     from feint.simulation.tournament import compare as compare
 

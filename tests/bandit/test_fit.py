@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import feint
-from feint.formats import delimited, frames
+from feint.formats import Log, delimited, frames
 
 EXPLORER = "epsilon-greedy"
 REWEIGHTING = feint.explorers.EpsilonGreedy(model=feint.models.SGD("ips"))
@@ -244,3 +244,10 @@ def test_a_stream_names_features_as_single_calls_do_through_evictions(as_frame):
     assert ours == theirs
     assert {"gap", "a=a5999"} <= set(ours)
     assert "a=a0" not in ours
+
+
+def test_part_of_a_log_can_be_fitted_when_the_rest_has_other_offers():
+    rows = [{"action": a, "actions": [a, "both"], "reward": 1.0} for a in "aabb"]
+    (batch,) = feint.read_log(rows)
+    fitted = bandit().fit(Log([batch.take(np.arange(2))]))
+    assert (fitted.rounds, sorted(fitted.actions)) == (2, ["a", "both"])

@@ -120,8 +120,8 @@ def test_with_no_table_it_plays_digits_and_can_plot_and_save(command, tmp_path):
         ("", "iris --batch 0", "batch is 0"),
         ("", "iris --rounds 0", "rounds is 0"),
         ("", "iris --plot curve.txt", ".png"),
-        ("", "iris --save absent/model", "folder does not exist"),
-        ("", "skies.csv --label wear --save skies.csv", "replace the table"),
+        ("", "iris --save absent/model", "folder that exists"),
+        ("", "skies.csv --label wear --save skies.csv", "would replace skies.csv"),
     ],
 )
 def test_a_mistake_gets_one_message(command, tmp_path, text, arguments, message):

@@ -1,11 +1,16 @@
 """The options of `read_log`, for the commands that read a log."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
 from typer import Argument, Option
 
 from feint.cli.terminal import note
+
+if TYPE_CHECKING:
+    from feint.formats import Log
 
 Source = Annotated[
     str, Argument(help="Past decisions: a table, JSON Lines, VW text, DSJSON or a service's store.")
@@ -60,7 +65,22 @@ def check_output(out: Path, *inputs: str | Path) -> None:
             raise ValueError(f"Writing {out} would replace {source}. Choose another name.")
 
 
-def file_or_store(given: str) -> Any:
+def read(command: typer.Context, known_actions: Sequence[str | int]) -> "Log":
+    """The log that a command's `log` argument and its options from this module describe."""
+    from feint.formats import read_log
+
+    given = command.params
+    return read_log(
+        _file_or_store(given["log"]),
+        probability=given["probability"] or None,
+        context=names(given["context"] or None),
+        actions=_offered(given["actions"]),
+        known_actions=known_actions,
+        **{name: given[name] for name in ("action", "reward", "slot", "default_reward", "format")},
+    )
+
+
+def _file_or_store(given: str) -> Any:
     """The log as `read_log` takes it. A store's URL or folder gives its events."""
     if Path(given).is_file():  # Spare it the wait for the service to load.
         return given
@@ -69,7 +89,7 @@ def file_or_store(given: str) -> Any:
     return read_store(given) if is_store(given) else given
 
 
-def offered(given: str | None) -> Any:
+def _offered(given: str | None) -> Any:
     """`--actions` as `read_log` takes it."""
     from feint.formats.sheet import typed_names
 

@@ -1,19 +1,15 @@
 """Open a file, compressed or not, and read its lines."""
 
 import gzip
-import json
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-import msgspec
-
-from feint.formats.messages import place
+import jiter
 
 HEAD_BYTES = 1 << 17
-_OBJECT = msgspec.json.Decoder(dict[str, Any])
 
 
 def first_bytes(path: Path) -> bytes:
@@ -63,12 +59,6 @@ def check_readable(path: Path) -> None:
         raise ValueError(f"{path} is {kind}. Name a file.")
 
 
-def json_object(line: str, path: Path, number: int) -> dict[str, Any]:
-    try:
-        # Python's own writer puts NaN for a missing number, which only its own reader takes.
-        return dict(json.loads(line).items()) if "NaN" in line else _OBJECT.decode(line)
-    except (ValueError, AttributeError, msgspec.DecodeError, RecursionError) as error:
-        raise ValueError(
-            f"{place(str(path), 'line', number)}: this is not one JSON object ({error}). "
-            "Correct or remove the line."
-        ) from None
+def from_json(text: str) -> Any:
+    """NaN, which Python's own writer puts for a missing number, is taken too."""
+    return jiter.from_json(text.encode(), allow_inf_nan=True)

@@ -6,11 +6,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
-import msgspec
 import numpy as np
 import polars as pl
 
-from feint.formats.files import json_object, numbered_lines, open_text
+from feint.formats.files import from_json, numbered_lines, open_text
 from feint.formats.messages import place, quoted
 from feint.formats.sheet import Sheet
 
@@ -94,7 +93,7 @@ def json_line_sheets(path: Path) -> Iterator[Sheet]:
     while True:
         records, numbers, size = [], [], 0
         for number, line in islice(lines, RECORDS_PER_SHEET):
-            records.append(json_object(line, path, number))
+            records.append(_json_object(line, path, number))
             numbers.append(number)
             if (size := size + len(line)) > _CHARACTERS_PER_SHEET:
                 break
@@ -103,12 +102,27 @@ def json_line_sheets(path: Path) -> Iterator[Sheet]:
         yield Sheet(records, str(path), "line", np.array(numbers))
 
 
+def _json_object(line: str, path: Path, number: int) -> dict[str, Any]:
+    try:
+        if type(record := from_json(line)) is dict:
+            return record
+        cause: object = f"it is {quoted(record)}"
+    except ValueError as error:
+        cause = error
+    raise ValueError(
+        f"{place(str(path), 'line', number)}: this is not one JSON object ({cause}). "
+        "Correct or remove the line."
+    )
+
+
 def json_array_sheets(path: Path) -> Iterator[Sheet]:
     with open_text(path) as text:
         document = text.read()
     try:
-        records = msgspec.json.decode(document, type=list[dict[str, Any]])
-    except (msgspec.DecodeError, RecursionError) as error:
+        records = from_json(document)
+        if type(records) is not list or not {*map(type, records)} <= {dict}:
+            raise ValueError(f"it is {quoted(records)}")
+    except ValueError as error:
         raise ValueError(
             f"{path} is not a JSON list of objects ({error}). Correct it, or write one object "
             "on each line."

@@ -61,7 +61,9 @@ class Lessons:
             probabilities = np.full(len(batch), np.nan)
         offers, offer_of = self._stated(batch) if batch.offers else self._unstated(batch)
         if len(offers) == 1:
-            positions = np.array([offers[0].positions[a] for a in batch.actions])[batch.chosen]
+            # A batch that was cut from another lists that one's actions too.
+            places = [offers[0].positions.get(action, -1) for action in batch.actions]
+            positions = np.array(places)[batch.chosen]
         else:
             rows = zip(offer_of.tolist(), batch.chosen.tolist(), strict=True)
             positions = np.array([offers[at].positions[batch.actions[i]] for at, i in rows])

@@ -109,7 +109,7 @@ def _start_worker() -> None:
 def _cluster(address: str) -> Iterator[Workers]:
     dask = require("distributed", extra="distributed", purpose="A cluster")
 
-    class OneThread(dask.WorkerPlugin):  # type: ignore[misc]
+    class OneThread(dask.WorkerPlugin):  # type: ignore[misc, name-defined]
         name = "feint-one-thread"
 
         def setup(self, worker: Any) -> None:

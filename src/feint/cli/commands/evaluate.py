@@ -4,7 +4,7 @@ from itertools import compress
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from feint.cli import log_options
 from feint.cli.terminal import AsJson, Seed, note, print_json, print_table, progress_bar
@@ -13,6 +13,7 @@ _MOST_LINES = 25
 
 
 def run(
+    command: Context,
     log: log_options.Source,
     model: Annotated[
         list[Path] | None, Option(help="A saved bandit to judge too. May be repeated.")
@@ -46,25 +47,13 @@ def run(
     log_options.check_output(out, log, *model or ())
 
     from feint import Bandit, explorers, load
-    from feint.formats import read_log
     from feint.offline.survey import HEADER, survey
     from feint.reports.evaluation import evaluation_page
 
     bandits = {f"model {path}": load(path) for path in model or ()}
     if explorer != "":
         bandits["a new bandit"] = Bandit(explorer=explorer or explorers.DEFAULT, seed=seed)
-    source = read_log(
-        log_options.file_or_store(log),
-        action=action,
-        reward=reward,
-        probability=probability or None,
-        context=log_options.names(context),
-        actions=log_options.offered(actions),
-        slot=slot,
-        default_reward=default_reward,
-        format=format,
-        known_actions=[name for bandit in bandits.values() for name in bandit.actions],
-    )
+    source = log_options.read(command, [name for one in bandits.values() for name in one.actions])
     with progress_bar("Replaying") as progress:
         found = survey(
             source,

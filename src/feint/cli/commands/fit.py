@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from feint.cli import log_options
 from feint.cli.terminal import AsJson, note, print_json, progress_bar
@@ -17,6 +17,7 @@ _MOST_NAMES = 10_000
 
 
 def run(
+    command: Context,
     log: log_options.Source,
     out: Annotated[Path, Option(help="Save the bandit to this file.")],
     model: Annotated[
@@ -45,7 +46,7 @@ def run(
     log_options.check_output(out, log)
 
     from feint import Bandit, explorers, load
-    from feint.formats import Log, read_log
+    from feint.formats import Log
 
     if model:
         bandit = load(model, seed=seed)
@@ -53,18 +54,7 @@ def run(
         bandit = Bandit(explorer=explorers.DEFAULT if explorer is None else explorer, seed=seed)
     if min_exploration is not None:
         bandit.min_exploration = min_exploration
-    source = read_log(
-        log_options.file_or_store(log),
-        action=action,
-        reward=reward,
-        probability=probability or None,
-        context=log_options.names(context),
-        actions=log_options.offered(actions),
-        slot=slot,
-        default_reward=default_reward,
-        format=format,
-        known_actions=bandit.actions,
-    )
+    source = log_options.read(command, bandit.actions)
     names: dict[str, None] = {}
 
     def batches() -> Iterator["Batch"]:

@@ -44,10 +44,7 @@ def run(
     if table is None and (label or rewards or query or context):
         raise ValueError("A column was named, but no table. Use: feint simulate TABLE --label NAME")
     for path in filter(None, (plot, save)):
-        if not path.parent.is_dir():
-            raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
-        if table and path.resolve() == Path(table).resolve():
-            raise ValueError(f"Writing {path} would replace the table. Choose another name.")
+        log_options.check_output(path, *filter(None, [table]))
 
     from feint import explorers, simulate
 
