@@ -5,7 +5,7 @@
 
 from typing import Any
 
-from feint.explorers._base import Explorer, ModelExplorer, add_uniform, favour_best
+from feint.explorers._base import Explorer, ModelExplorer, add_uniform, favour_best, highest
 from feint.models import Catalogue, Turn
 
 DEFAULT = "learned"
@@ -19,6 +19,7 @@ __all__ = [
     "Turn",
     "add_uniform",
     "favour_best",
+    "highest",
     "make",
     "names",
 ]

@@ -1,4 +1,4 @@
-"""What an explorer is, and the two steps that most of them end with."""
+"""What an explorer is, and the steps that most of them end with."""
 
 from typing import Any
 
@@ -51,6 +51,7 @@ class ModelExplorer(Explorer):
 
 @kernel
 def highest(scores: Floats, count: int) -> float:
+    """The highest of the first `count` scores."""
     best = scores[0]
     for position in range(1, count):
         best = scores[position] if scores[position] > best else best
@@ -58,11 +59,18 @@ def highest(scores: Floats, count: int) -> float:
 
 
 @kernel
+def lead(scores: Floats, count: int) -> tuple[float, int]:
+    """The highest of the first `count` scores, and how many have it."""
+    best, leaders = highest(scores, count), 0
+    for position in range(count):
+        leaders += scores[position] == best
+    return best, leaders
+
+
+@kernel
 def favour_best(turn: Turn, scores: Floats) -> None:
     """Share all the probability evenly among the actions with the highest score."""
-    best, leaders = highest(scores, turn.offered), 0
-    for position in range(turn.offered):
-        leaders += scores[position] == best
+    best, leaders = lead(scores, turn.offered)
     for position in range(turn.offered):
         turn.probabilities[position] = 1.0 / leaders if scores[position] == best else 0.0
 

@@ -10,9 +10,9 @@ import math
 from feint.compiled import kernel
 from feint.compiled.bits import RandomStream
 from feint.explorers._base import Explorer
-from feint.explorers.parts.committee import Committee, committee_size
+from feint.explorers.parts.committee import MOST_MEMBERS, Committee
 from feint.models import Turn
-from feint.models._checks import positive
+from feint.models._checks import flag, positive, whole
 
 
 class Bagging(Explorer):
@@ -30,8 +30,9 @@ class Bagging(Explorer):
     committee: Committee
 
     def __init__(self, models: int = 16, greedy: bool = False, rate: float = 0.1) -> None:
-        self.committee = Committee(committee_size("models", models), positive("rate", rate))
-        self.greedy = greedy
+        members = whole("models", models, most=MOST_MEMBERS)
+        self.committee = Committee(members, positive("rate", rate))
+        self.greedy = flag("greedy", greedy)
 
     @kernel
     def distribute(self, turn: Turn) -> None:

@@ -8,9 +8,9 @@ import math
 
 from feint.compiled import kernel
 from feint.explorers._base import ModelExplorer
-from feint.explorers.parts.committee import Committee, add_vote, committee_size
+from feint.explorers.parts.committee import MOST_MEMBERS, Committee, add_vote
 from feint.models import Model, Turn
-from feint.models._checks import non_negative, positive
+from feint.models._checks import non_negative, positive, whole
 
 
 class Cover(ModelExplorer):
@@ -28,14 +28,14 @@ class Cover(ModelExplorer):
     psi: float
     lifts_unvoted: bool
     committee: Committee
-    _teach_model = ModelExplorer.learn
 
     def __init__(
         self, policies: int = 4, psi: float = 0.1, rate: float = 0.1, model: Model | str = "sgd"
     ) -> None:
         super().__init__(model)
         self.psi, self.lifts_unvoted = non_negative("psi", psi), True
-        self.committee = Committee(committee_size("policies", policies), positive("rate", rate))
+        members = whole("policies", policies, most=MOST_MEMBERS)
+        self.committee = Committee(members, positive("rate", rate))
 
     @property
     def needs_probabilities(self) -> bool:
@@ -76,7 +76,7 @@ class Cover(ModelExplorer):
                         error -= committee.scores[position]
                     committee.teach(turn, seat, error, 1.0)
             add_vote(turn, committee.scores, 1.0 / committee.members)
-        self._teach_model(turn)
+        self.model.learn(turn)
 
 
 @kernel

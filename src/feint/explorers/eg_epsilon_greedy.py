@@ -36,7 +36,6 @@ class EGEpsilonGreedy(ModelExplorer):
     log_weights: Floats  # The largest is 0.
     chances: Floats
     posterior: Scratch[Floats]
-    _teach_model = ModelExplorer.learn
 
     def __init__(
         self,
@@ -93,4 +92,4 @@ class EGEpsilonGreedy(ModelExplorer):
         for candidate in range(count):
             chances[candidate] *= (1.0 - self.smoothing) / total
             chances[candidate] += self.smoothing / count
-        self._teach_model(turn)
+        self.model.learn(turn)

@@ -7,7 +7,7 @@ The MÊLÉE paper's version explores for 2% of the rounds and then stops learnin
 from feint.compiled import kernel
 from feint.explorers._base import ModelExplorer, add_uniform, favour_best
 from feint.models import Model, Turn
-from feint.models._checks import whole
+from feint.models._checks import MOST_ROUNDS, flag, whole
 
 
 class TauFirst(ModelExplorer):
@@ -25,11 +25,10 @@ class TauFirst(ModelExplorer):
 
     tau: int
     freeze: bool
-    _teach_model = ModelExplorer.learn
 
     def __init__(self, tau: int = 100, freeze: bool = False, model: Model | str = "sgd") -> None:
         super().__init__(model)
-        self.tau, self.freeze = whole("tau", tau, least=0), freeze
+        self.tau, self.freeze = whole("tau", tau, 0, MOST_ROUNDS), flag("freeze", freeze)
 
     @kernel
     def distribute(self, turn: Turn) -> None:
@@ -41,4 +40,4 @@ class TauFirst(ModelExplorer):
     @kernel
     def learn(self, turn: Turn) -> None:
         if turn.rounds < self.tau or not self.freeze:
-            self._teach_model(turn)
+            self.model.learn(turn)

@@ -3,6 +3,10 @@
 import math
 from numbers import Integral, Real
 
+import numpy as np
+
+MOST_ROUNDS = 2**62  # Kernels count in 64 bits.
+
 
 def _number(name: str, value: float) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
@@ -28,9 +32,17 @@ def share(name: str, value: float) -> float:
     return float(value)
 
 
-def whole(name: str, value: int, least: int = 1) -> int:
+def whole(name: str, value: int, least: int = 1, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} is {value!r}, but must be a whole number.")
     if value < least:
         raise ValueError(f"{name} is {value!r}, but must be {least} or more.")
+    if value > most:
+        raise ValueError(f"{name} is {value!r}, but the limit is {most:,}.")
     return int(value)
+
+
+def flag(name: str, value: bool) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} is {value!r}, but must be True or False.")
+    return bool(value)

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feint.offline.tally import BLIND, REWARD, SLACK, TERM, Floats, Tally
+from feint.formats.table import Floats
+from feint.offline.tally import BLIND, REWARD, SLACK, TERM, Tally
 
 CONFIDENCE = 0.95
 _EVENTS_THAT_SHOW = -math.log((1 - CONFIDENCE) / 2)  # with this many expected, zero is unlikely

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from feint.formats.table import Floats
 from feint.offline.choices import Choices
 from feint.offline.evaluation import Evaluation
 from feint.offline.intervals import Estimate, Intervals, Support, reward_range, shortfall
@@ -12,7 +13,7 @@ from feint.offline.logger import Logger
 from feint.offline.predictions import knows_the_outcome, narrows, with_predictions
 from feint.offline.reward_model import RewardModel
 from feint.offline.rows import IMPLAUSIBLE, Rows
-from feint.offline.tally import BLIND, REWARD, SLACK, Floats, Sample, Tally
+from feint.offline.tally import BLIND, REWARD, SLACK, Sample, Tally
 
 ESTIMATORS = ("auto", "ips", "snips", "dm", "dr")
 _USEFUL_MODEL = 0.02  # the share of the rewards' variance that it explains

@@ -5,9 +5,8 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from feint.formats.table import Floats
 
 # Every estimator is the mean of a linear combination of these, so their moments are enough.
 ONE, TERM, SLACK, BLIND, REWARD = np.eye(5)

@@ -3,9 +3,8 @@
 import numpy as np
 
 from feint.compiled import Floats, Ints, Scratch, kernel
-from feint.explorers._base import highest
+from feint.explorers._base import lead
 from feint.models import MAX_ACTIONS, Turn
-from feint.models._checks import whole
 from feint.models.sgd import SGD
 
 MOST_MEMBERS = 256
@@ -59,15 +58,7 @@ class Committee(SGD):
 @kernel
 def add_vote(turn: Turn, scores: Floats, weight: float) -> None:
     """Share `weight` more probability evenly among the actions with the highest score."""
-    best, leaders = highest(scores, turn.offered), 0
-    for position in range(turn.offered):
-        leaders += scores[position] == best
+    best, leaders = lead(scores, turn.offered)
     for position in range(turn.offered):
         if scores[position] == best:
             turn.probabilities[position] += weight / leaders
-
-
-def committee_size(name: str, value: int) -> int:
-    if whole(name, value) > MOST_MEMBERS:
-        raise ValueError(f"{name} is {value}, but the limit is {MOST_MEMBERS}.")
-    return value

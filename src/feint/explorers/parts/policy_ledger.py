@@ -8,7 +8,7 @@ from feint.compiled import Floats, Scratch, kernel
 from feint.explorers._base import highest
 from feint.explorers.parts.policy_mixture import PolicyMixture
 from feint.models import MAX_ACTIONS, Turn
-from feint.models._checks import whole
+from feint.models._checks import MOST_ROUNDS, whole
 from feint.models.policies import Examples, Policy, PolicyClass
 from feint.models.policies._history import importance
 
@@ -75,7 +75,7 @@ class ExponentialWeights(PolicyLedger):
 
     def __init__(self, policy_class: PolicyClass | str, horizon: int) -> None:
         super().__init__(policy_class, growth=1.0)
-        self.horizon = whole("horizon", horizon, least=0)
+        self.horizon = whole("horizon", horizon, 0, MOST_ROUNDS)
 
     @kernel
     def exposure(self) -> float:
