@@ -16,6 +16,7 @@ from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
+import polars as pl
 import psutil
 
 import feint
@@ -61,6 +62,31 @@ def memory(explorer: str) -> None:
     )
 
 
+def long_logs(_: str) -> None:
+    """A child's peak counts from its parent's, so the command is started by a small process."""
+    starter = (
+        "import os, subprocess, sys; child = subprocess.Popen(sys.argv[1:], stdout=sys.stderr);"
+        "_, status, usage = os.wait4(child.pid, 0); print(usage.ru_maxrss); sys.exit(status != 0)"
+    )
+    random, peaks = np.random.default_rng(0), []
+    rows = pl.DataFrame(random.normal(size=(100_000, 10)).round(4)).with_columns(
+        action=random.integers(2, size=100_000), reward=random.integers(2, size=100_000)
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        log, model = f"{folder}/log.csv", f"{folder}/model"
+        fit = [sys.executable, "-m", "feint", "fit", log, "--out", model, "--explorer", "greedy"]
+        for copies in (1, 10, 100):  # The first is there to compile.
+            pl.concat([rows] * copies).write_csv(log)
+            peak = int(
+                subprocess.check_output(
+                    [sys.executable, "-c", starter, *fit], stderr=subprocess.DEVNULL
+                )
+            )
+            peaks.append(f"{peak * 1024 / 1e6:.0f} MB")
+    what = "peak of `feint fit` with `greedy`, on 1 and 10 million rows of CSV"
+    print(f"| {what} | {', '.join(peaks[1:])} |")
+
+
 def refusals(explorer: str) -> None:
     bandit = feint.Bandit(["a", "b"], explorer=explorer)
     bandit.decide()
@@ -91,7 +117,7 @@ def main() -> None:
     parser.add_argument("--explorer", default=feint.explorers.DEFAULT)
     explorer = parser.parse_args().explorer
     print(f"| what, with {explorer} | measured |\n| --- | --- |")
-    for measure in (start_up, memory, refusals):
+    for measure in (start_up, memory, long_logs, refusals):
         measure(explorer)
 
 

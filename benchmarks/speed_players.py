@@ -4,7 +4,7 @@ import itertools
 import math
 import pickle
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,12 +21,25 @@ from speed_workloads import Case, Player, timed
 import feint
 
 BATCH, SLOTS = 250, 3
+_SLICE_SECONDS = 0.02
+
+
+def _queries(count: int) -> Iterator[action_tasks.Round]:
+    """A short run, like a sample of search results: no action comes twice."""
+    random, names = np.random.default_rng(0), [f"x{i}" for i in range(46)]
+    for query in range(count):
+        features = random.random((20, len(names))).round(4)
+        rows = [dict(zip(names, row, strict=True)) for row in features.tolist()]
+        offer = {f"{query}/{at}": row for at, row in enumerate(rows)}
+        yield action_tasks.Round({}, offer, features[:, 0], features[:, 0])
+
+
 CATALOGUES = {
+    "20 new actions, 46 numbers, 200 rounds": partial(_queries, 200),
     "20 actions, categories": partial(action_tasks.categories, 0, 5000),
     "200 actions, 32 numbers": partial(action_tasks.embeddings, 0, 2000, size=32),
     "200 actions, 384 numbers": partial(action_tasks.embeddings, 0, 500),
 }
-_SLICE_SECONDS = 0.02
 
 
 def _sliced(play: Callable[[list[Any]], None], rounds: Any, each: int = 1, warm: int = 0) -> Player:

@@ -68,9 +68,12 @@ def _native(options: str) -> None:
     vowpalwabbit.Workspace(f"{options} --quiet").finish()
 
 
-def _fastest(settings: list[str]) -> str:
+def _fastest(case: Case, settings: list[str]) -> str:
     """The quickest of Vowpal Wabbit's ways to do a job, on the first rows."""
-    return min(settings, key=lambda one: timed(partial(_native, f"{one} --examples 5000"))())
+    rows = max(500, 50_000 // case.load.actions)
+    trials = [timed(partial(_native, f"{one} --examples {rows}")) for one in settings]
+    seconds = np.min([[trial() for trial in trials] for _ in range(3)], 0)
+    return settings[seconds.argmin()]
 
 
 def _labelled(case: Case, folder: Path) -> tuple[Any, str]:
@@ -79,7 +82,7 @@ def _labelled(case: Case, folder: Path) -> tuple[Any, str]:
     path = _text(case, folder / "table.vw", (labels + 1).tolist())
     rule = RULES.get(case.explorer, RULES["epsilon-greedy"])
     rules = [rule] if "_adf" in rule else [rule, f"--cb_explore_adf {rule}"]
-    options = _fastest([f"--cbify {case.load.actions} {one} -d {path}" for one in rules])
+    options = _fastest(case, [f"--cbify {case.load.actions} {one} -d {path}" for one in rules])
     return _table(case, label=labels), options
 
 
@@ -108,7 +111,7 @@ def _logged(case: Case, folder: Path, kind: str) -> tuple[Path, str]:
     pairs = zip(chosen.tolist(), paid.tolist(), strict=True)
     text = _text(case, folder / "log.vw", [f"{a + 1}:{-r}:{chance}" for a, r in pairs])
     setting = f"--cb_explore {count} --epsilon 0.05 -d {text} -f {folder / 'model.vw'}"
-    options = _fastest([setting, f"{setting} --cb_force_legacy --cb_type dm"])
+    options = _fastest(case, [setting, f"{setting} --cb_force_legacy --cb_type dm"])
     if kind == "VW text":
         return text, options
     table = _table(case, action=chosen, reward=paid, probability=np.full(len(paid), chance))

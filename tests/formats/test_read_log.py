@@ -203,3 +203,11 @@ def test_decisions_flattened_to_text_are_refused(tmp_path):
     pd.DataFrame([DECISION]).to_csv(tmp_path / "log.csv")
     with pytest.raises(ValueError, match="contexts as text"):
         read_log(tmp_path / "log.csv")
+
+
+@pytest.mark.parametrize("name", ["log.json", "log.jsonl"])
+def test_json_that_python_wrote_may_hold_nan(tmp_path, name):
+    row = '{"x": NaN, "action": "a", "reward": 1}'
+    (tmp_path / name).write_text(row if name.endswith("l") else f"[{row}]")
+    (batch,) = read_log(tmp_path / name)
+    assert repr(batch.contexts) == "[{'x': nan}]"

@@ -172,3 +172,8 @@ def test_a_newcomer_inherits_nothing_from_an_evicted_action_or_feature(explorer)
     assert expected == pytest.approx(
         {"new": 0.5, "own": bandit.expected_rewards({})["own"], 0: 0.5}
     )
+
+
+def test_ridge_refuses_a_penalty_that_would_overflow():
+    with pytest.raises(ValueError, match=r"penalty is 1e-100.*1e-30 or more"):
+        feint.Bandit(explorer="linucb:model.penalty=1e-100")

@@ -69,9 +69,15 @@ def _rebuild(node: Any, arrays: dict[str, Any]) -> Any:
 
 
 def _class_named(name: str) -> type[Part]:
-    for package in (explorers, models):
-        for module in () if name in Part.classes else package.names():
-            import_module(f"{package.__name__}.{module.replace('-', '_')}")
+    modules = [
+        f"{package.__name__}.{module.replace('-', '_')}"
+        for package in (() if name in Part.classes else (explorers, models))
+        for module in package.names()
+    ]
+    # Some take a second to import, so the one that is named like the class comes first.
+    for module in sorted(modules, key=lambda one: not one.replace("_", "").endswith(name.lower())):
+        if name not in Part.classes:
+            import_module(module)
     if name not in Part.classes:
         raise ValueError(f"it needs the class {name}. Import its module before loading")
     return Part.classes[name]

@@ -100,20 +100,26 @@ class Stream(Part):
         stream.decided, stream.batch = len(stream), 0
         return stream
 
+    def chosen_places(self) -> Ints:
+        """For each round played, where the action chosen is among those of all the offers."""
+        return self.offer_starts[self.offer_of[self.order]] + self.positions  # type: ignore[no-any-return]
+
     def chosen_columns(self) -> Ints:
         """For each round of a task that has been played, the index of the action chosen."""
-        chosen: Ints = self.offer_starts[self.offer_of[self.order]] + self.positions
-        return self.columns[chosen]
+        return self.columns[self.chosen_places()]
 
     @kernel
     def look_ahead(self, t: int) -> None:
         """Shuffled rows lie far apart in memory, so each is sent for some rounds early."""
-        if t + 4 < len(self.order):
+        contexts = self.contexts
+        if t + 8 < len(self.order):
             row = self.order[t + 4]
-            first, last = self.contexts.span(row)
+            first, last = contexts.span(row)
             prefetch(self.labels, row)
+            prefetch(contexts.starts, 0 if contexts.shared else self.order[t + 8])
             for entry in range(first, last + 7 if last < first + 256 else first + 256, 8):
-                prefetch(self.contexts.values, entry)
+                prefetch(contexts.values, entry)
+                prefetch(contexts.keys, 0 if contexts.shared else entry)
 
     @kernel
     def offer_span(self, row: int) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from types import MethodType
 from typing import Any
 
@@ -135,7 +136,7 @@ def _frame(frame: Any, place: Place) -> Block:
     columns = list(map(frame.to_series, order.tolist()))
     coded = np.array(texts, np.int64)[order]
     values = [
-        _codes(column.cast(pl.String)) if is_text else column.cast(pl.Float64).to_numpy()
+        _codes(column.cast(pl.String)) if is_text else _numbers(column)
         for column, is_text in zip(columns, coded, strict=True)
     ]
     keys = (np.frombuffer(keys, np.int64) + coded).tobytes()
@@ -146,13 +147,18 @@ def _frame(frame: Any, place: Place) -> Block:
 
 def _side_by_side(columns: list[Any], rows: int) -> Any:
     """As `np.column_stack`, but in strips that fit the processor's cache."""
-    matrix, strip = np.empty((rows, len(columns))), np.empty((len(columns), min(rows, 1000)))
-    for start in range(0, rows, 1000):
-        part = strip[:, : rows - start]
-        for line, column in zip(part, columns, strict=True):
-            line[:] = column[start : start + 1000]
-        matrix[start : start + 1000] = part.T
+    matrix, strip = np.empty((rows, len(columns))), np.empty((32, min(rows, 2000)))
+    for start, first in product(range(0, rows, 2000), range(0, len(columns), 32)):
+        part = strip[: len(columns) - first, : rows - start]
+        for line, column in zip(part, columns[first : first + 32], strict=True):
+            line[:] = column[start : start + 2000]
+        matrix[start : start + 2000, first : first + 32] = part.T
     return matrix
+
+
+def _numbers(column: Any) -> Any:
+    """NaN where one is missing."""
+    return (column.cast(float) if column.has_nulls() else column).to_numpy()
 
 
 def _codes(column: Any) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 
 from feint.compiled import Floats, Ints, Part, Scratch, grown, kernel
 from feint.compiled.bits import mix, unsigned
+from feint.compiled.fields import scratch_zeros
 from feint.compiled.lanes import clear
 from feint.features.keys import MAX_FEATURES, feature_key
 from feint.features.names import entry_names
@@ -45,8 +46,8 @@ class Encoder(Part):
         self.vocabulary = Vocabulary(FEATURE_BUDGET)
         self.scaler = Scaler(self.vocabulary.capacity)
         self.uses, self.sighted = np.zeros(self.vocabulary.capacity, np.int64), np.zeros(4096, int)
-        self.slots, self.stranger_keys, self.guesses = np.zeros((3, MAX_FEATURES + 8), np.int64)
-        self.values, self.raw = np.zeros((2, MAX_FEATURES + 8))
+        self.slots, self.stranger_keys, self.guesses = scratch_zeros((3, MAX_FEATURES + 8), int)
+        self.values, self.raw = scratch_zeros((2, MAX_FEATURES + 8), float)
         self.names: list[str | None] = [None] * self.vocabulary.capacity
 
     @kernel

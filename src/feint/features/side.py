@@ -6,6 +6,7 @@ import numpy as np
 
 from feint.compiled import Floats, Ints, Part, Scratch, Singles, grown, kernel
 from feint.compiled.bits import mix, unsigned
+from feint.compiled.fields import scratch_zeros
 from feint.compiled.lanes import clear
 from feint.features.encoder import Encoder
 from feint.features.keys import MAX_FEATURES
@@ -47,7 +48,10 @@ class Side(Part):
     def __init__(self) -> None:
         self.columns, self.gains, self.width = np.zeros(0, np.int64), np.zeros(0), 1
         self.field_keys = np.zeros(MOST_COLUMNS, np.int64)
-        self.dense, self.scores = np.zeros(MOST_COLUMNS, np.float32), np.zeros(MAX_FEATURES)
+        self.dense, self.scores = (
+            np.zeros(MOST_COLUMNS, np.float32),
+            scratch_zeros([MAX_FEATURES], float),
+        )
 
     def resize(self, slots: int) -> None:
         self.columns, self.gains = grown(self.columns, slots), grown(self.gains, slots)

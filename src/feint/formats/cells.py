@@ -31,18 +31,21 @@ class Cells:
         text = [column for column in frame if column.dtype == pl.String]
         self._decide([c for c in text if c.name not in self.kinds and c.count()])
         changed: list[pl.Series] = []
-        numeric = []
+        numeric, categories = [], []
         for column in text:
             kind = self.kinds.get(column.name)
             if kind is pl.Float64:
                 numeric.append(column)
             elif kind is pl.String:
-                changed.append(column.str.strip_chars().replace("", None))
+                categories.append(column)
             elif kind is pl.Boolean:
                 values = _truth(column)
                 changed += [values, *self._strays(column, values, where)]
             else:
                 changed.append(pl.Series(column.name).extend_constant(None, len(column)))
+        if categories:
+            bare = pl.DataFrame(categories).select(pl.all().str.strip_chars())
+            changed += bare.select(pl.when(pl.all() != "").then(pl.all())).get_columns()
         if numeric:
             all_values = self.spelling.numbers(end_to_end(pl.DataFrame(numeric)))
             for index, column in enumerate(numeric):
@@ -67,7 +70,10 @@ class Cells:
         samples = [column.drop_nulls().head(rows) for column in columns]
         cells = pl.concat(samples, rechunk=True)
         values = self.spelling.numbers(cells).to_numpy()
-        present, truths = ~is_missing(cells).to_numpy(), _truth(cells).is_not_null().to_numpy()
+        present, truths = ~np.isnan(values), np.zeros(len(cells), bool)
+        if len(others := np.flatnonzero(~present)):
+            present[others] = ~is_missing(cells[others]).to_numpy()
+            truths[others] = _truth(cells[others]).is_not_null().to_numpy()
         start = 0
         for sample in samples:
             part = slice(start, start := start + len(sample))

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, repeat
+from operator import is_
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -162,14 +163,14 @@ class Batch:
 
         def stated(name: str, dtype: type | None = None) -> Any:
             values, default = column[name], Event._field_defaults[name]
-            if all(equal(value, default) for value in values):
+            if all(map(is_, values, repeat(default))) or all(map(equal, values, repeat(default))):
                 return None
             return values if dtype is None else np.array(values, dtype)
 
         index: dict[Action, int] = {}
         chosen = np.array([index.setdefault(action, len(index)) for action in column["action"]])
         offers, slots = stated("offer"), stated("slot")
-        shared = offers and all(equal(offer, offers[0]) for offer in offers)
+        shared = offers and all(map(equal, offers, repeat(offers[0])))
         return cls(
             contexts=column["context"],
             actions=list(index),

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
@@ -87,8 +88,9 @@ class Sheet:
             if series.dtype == pl.String:
                 return self._spelled_numbers(series, role)
         values = self.values(column)
-        if set(map(type, values)) <= {float, bool, type(None)}:
-            return np.array(values, float)
+        if set(map(type, values)) <= {float, int, bool, type(None)}:
+            with suppress(OverflowError):
+                return np.array(values, float)
         if any(isinstance(value, str) for value in values):
             text = [None if value is None else str(value) for value in values]
             return self._spelled_numbers(pl.Series(column, text), role)

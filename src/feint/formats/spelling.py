@@ -11,6 +11,7 @@ MISSING = [
 _AMBIGUOUS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _DECIMAL_COMMA = r"^[-+]?(\d*|\d{1,3}([.\s'’]\d{3})+),\d+([eE][-+]?\d+)?$"
 _DECIMAL_POINT = r"^[-+]?(\d*|\d{1,3}([,\s'’]\d{3})+)\.\d+([eE][-+]?\d+)?$"
+_NUMBER_LIKE = r"^[^a-zA-Z]*([eEiI]|$)"  # No letter comes first but an exponent's, or infinity's.
 _SAMPLE_CELLS = 100_000
 
 
@@ -38,12 +39,12 @@ class Spelling:
         """Learn the decimal mark from these text columns, unless it is known."""
         if self.mark is not None or not text.width:
             return
-        cells = _bare(end_to_end(text.head(max(20, _SAMPLE_CELLS // text.width))))
-        telling = cells.filter(~cells.str.contains(_AMBIGUOUS))
-        commas = int(telling.str.contains(_DECIMAL_COMMA).sum())
-        points = int(telling.str.contains(_DECIMAL_POINT).sum())
-        if commas or points:
-            self.mark = "," if commas > points else "."
+        cells = end_to_end(text.head(max(20, _SAMPLE_CELLS // text.width)))
+        has_comma = cells.str.contains(",", literal=True)
+        cells = cells.filter(has_comma | cells.str.contains(".", literal=True))
+        if len(cells):
+            # With no comma anywhere, the first cell that shows a decimal point settles it.
+            self.mark = (None if has_comma.any() else _mark_in(cells.head(50))) or _mark_in(cells)
 
     def numbers(self, cells: pl.Series) -> pl.Series:
         """Text to numbers; null for a cell that is missing or is no number."""
@@ -57,8 +58,8 @@ class Spelling:
             plain = cells
         values = plain.cast(pl.Float64, strict=False)
         if values.null_count() > cells.null_count():
-            odd = (values.is_null() & cells.is_not_null()).arg_true()
-            values = values.scatter(odd, self._formatted(cells[odd]))
+            odd = (values.is_null() & cells.str.contains(_NUMBER_LIKE)).arg_true()
+            values = values.scatter(odd, self._formatted(cells[odd])) if len(odd) else values
         return values.fill_nan(None).alias(cells.name)
 
     def first_undecidable(self, cells: pl.Series) -> int | None:
@@ -86,6 +87,14 @@ class Spelling:
         values = _bare(cells).to_frame("text").select(digits.cast(pl.Float64, strict=False))
         percent = cells.str.strip_chars().str.ends_with("%")
         return values.to_series() / (1 + 99 * percent.cast(pl.Float64))
+
+
+def _mark_in(cells: pl.Series) -> str | None:
+    cells = _bare(cells)
+    telling = cells.filter(~cells.str.contains(_AMBIGUOUS))
+    commas = int(telling.str.contains(_DECIMAL_COMMA).sum())
+    points = int(telling.str.contains(_DECIMAL_POINT).sum())
+    return "," if commas > points else "." if points else None
 
 
 def _bare(cells: pl.Series) -> pl.Series:

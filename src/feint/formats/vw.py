@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -127,7 +128,8 @@ def _labelled(
     skipped.report(notes)
 
 
-def _observed(label: list[str]) -> tuple[str, float, float]:
+@lru_cache(1024)
+def _observed(*label: str) -> tuple[str, float, float]:
     """The action, reward and probability of the entry that was observed."""
     complete = [parts for entry in label if len(parts := entry.split(":")) == 3]
     if not complete:
@@ -137,6 +139,7 @@ def _observed(label: list[str]) -> tuple[str, float, float]:
     return complete[at][0], 0.0 - number(complete[at][1], "cost"), chances[at]
 
 
+@lru_cache(1024)
 def _action_number(text: str) -> int:
     action = whole_number(text)
     if not isinstance(action, int) or not 1 <= action <= MOST_ACTIONS:
@@ -149,25 +152,22 @@ def _action_number(text: str) -> int:
 
 def _numbered_actions(path: Path) -> Offer:
     """Actions 1 to K. The file does not give K, so it is the highest number in any label."""
-    words = {
-        entry.partition(":")[0]
-        for _, text in numbered_lines(path)
-        for entry in split_line(0, text).label
-    }
+    heads = (text[: text.find("|") + 1 or None] for _, text in numbered_lines(path))
+    words = {entry.partition(":")[0] for head in heads for entry in split_line(0, head).label}
     found = [n for n in map(whole_number, words) if isinstance(n, int) and n <= MOST_ACTIONS]
     return Offer(list(range(1, max(found, default=0) + 1)))
 
 
 def _cb_event(lines: list[Line], offer: Offer) -> Event | None:
     (line,) = lines
-    if not any(":" in entry for entry in line.label):
+    if ":" not in "".join(line.label):
         if line.label == _SHARED or (line.label and line.features is None):
-            _observed(line.label)
+            _observed(*line.label)
         return None
-    action, reward, probability = _observed(line.label)
+    action, reward, probability = _observed(*line.label)
     # One bare number in front is the action of an evaluated policy; others list what was offered.
     evaluated = len(line.label) == 2 and ":" not in line.label[0]
-    if not evaluated and not all(":" in entry for entry in line.label):
+    if len(line.label) > 1 and not evaluated and not all(":" in entry for entry in line.label):
         offer = Offer(sorted({_action_number(entry.partition(":")[0]) for entry in line.label}))
     context = parse_features(line.features)
     chosen = _action_number(action)
@@ -203,7 +203,7 @@ def _adf_event(lines: list[Line]) -> Event | None:
                 "one action can have been chosen. Remove one, or end each event with an empty "
                 "line. If each line is a whole event, give the format vw-cb."
             )
-        _, reward, probability = _observed(line.label)
+        _, reward, probability = _observed(*line.label)
     names = names_or_positions([action.tag for action in actions])
     offer = Offer(names, features if any(features) else None)
     return Event(context, names[labelled[0]], reward, probability, offer, line=line.number)

@@ -1,6 +1,7 @@
 """The syntax of one line of Vowpal Wabbit's text format: `label tag|namespace feature:value`."""
 
 import math
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from feint.formats.messages import quoted
@@ -52,6 +53,9 @@ def parse_features(text: str | None) -> dict[str, Any]:
             name, colon, weight = words.pop(0).partition(":")
             scale = number(weight, "namespace's weight") if colon else 1.0
             space = _slot(context, name, dict) if name else context
+        if scale == 1 and not space and (numbers := _plain_numbers(words)):
+            space |= numbers
+            continue
         position = 0
         for word in words:
             name, colon, value = word.partition(":")
@@ -72,6 +76,18 @@ def parse_features(text: str | None) -> dict[str, Any]:
             name = _free(space, name, float)
             space[name] = space.get(name, 0.0) + amount
     return context
+
+
+def _plain_numbers(words: list[str]) -> dict[str, float] | None:
+    """The usual case at speed: each word is a name of its own with a finite number."""
+    try:
+        numbers = {
+            name: float(text) + 0.0 for name, _, text in map(str.partition, words, repeat(":"))
+        }
+    except ValueError:
+        return None
+    usual = len(numbers) == len(words) and "" not in numbers
+    return numbers if usual and math.isfinite(sum(numbers.values())) else None
 
 
 def _add_word(space: dict[str, Any], word: str) -> None:

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from difflib import get_close_matches
+from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any, Generic, TypeVar, get_args, get_type_hints
@@ -17,6 +18,12 @@ def unknown(kind: str, given: str, known: list[str]) -> ValueError:
     return ValueError(f"There is no {kind} {given!r}.{hint} {choices}")
 
 
+@cache
+def _public_modules(package: str) -> list[str]:
+    modules = iter_modules(import_module(package).__path__)
+    return [m.name.replace("_", "-") for m in modules if not m.ispkg and m.name[0] != "_"]
+
+
 class Catalogue(Generic[Member]):
     """A package in which each public module defines one member, and gives it its name."""
 
@@ -25,8 +32,7 @@ class Catalogue(Generic[Member]):
 
     def names(self) -> list[str]:
         """Every name, in alphabetical order."""
-        modules = iter_modules(import_module(self.package).__path__)
-        return [m.name.replace("_", "-") for m in modules if not m.ispkg and m.name[0] != "_"]
+        return list(_public_modules(self.package))
 
     def _member(self, name: str) -> type[Member]:
         module = import_module(f"{self.package}.{name.replace('-', '_')}")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from feint.compiled import Floats, Floats2, Ints, Scratch, Singles2, grown, kernel
+from feint.compiled import Floats, Floats2, Ints, Scratch, Singles, Singles2, grown, kernel
 from feint.compiled.fields import aligned_zeros
 from feint.compiled.lanes import LANES, add_scaled, dot, padded
 from feint.models._base import Model
@@ -16,6 +16,7 @@ from feint.models._turn import PRIOR_MEAN, Turn
 
 MOST_FEATURES = 256
 _MOST_CELLS = 1 << 22
+_LEAST_PENALTY = 1e-30
 
 
 class Ridge(Model):
@@ -31,6 +32,7 @@ class Ridge(Model):
     reach: int  # The most features learned at once. Past them, each factor is still the prior.
     rounded: Scratch[Singles2]  # The factors, for `doubt`, whose time goes on reading them.
     size: Scratch[int]
+    backwards: Scratch[bool]
     dense: Scratch[Floats]
     whitened: Scratch[Floats]
     gain: Scratch[Floats]
@@ -38,6 +40,10 @@ class Ridge(Model):
 
     def __init__(self, penalty: float = 1.0) -> None:
         self.penalty = positive("penalty", penalty)
+        if penalty < _LEAST_PENALTY:
+            raise ValueError(
+                f"penalty is {penalty!r}, so variances overflow. Use {_LEAST_PENALTY} or more."
+            )
         self.weights, self.factors = np.zeros((2, 0, 0))
         self.dense, self.whitened, self.gain = grown(np.zeros((3, MOST_FEATURES)))
         self.singles = grown(np.zeros((2, MOST_FEATURES), np.float32))
@@ -106,7 +112,10 @@ class Ridge(Model):
     def doubt(self, turn: Turn) -> None:
         features, whitened, size = self.singles[0], self.singles[1], self.size
         _round(self.dense[: padded(size)], features)
-        for position in range(turn.offered):
+        # Back and forth, to start with the factors that are still in the processor's cache.
+        self.backwards = not self.backwards
+        for i in range(turn.offered):
+            position = turn.offered - 1 - i if self.backwards else i
             factor = self.rounded[turn.rows[position]]
             turn.variances[position] = whiten(factor, features, size, whitened)
         turn.blend_variances()
@@ -131,6 +140,6 @@ def _cells(size: int) -> int:
 
 
 @kernel
-def _round(doubles: Floats, singles: Any) -> None:
+def _round(doubles: Floats, singles: Singles) -> None:
     for i in range(len(doubles)):
         singles[i] = doubles[i]

@@ -26,8 +26,7 @@ class Simulation:
         """The action drawn in each round."""
         played = self._played
         offered = [action for offer in played.offers for action in offer.actions]
-        chosen = played.offer_starts[played.offer_of[self.rows]] + played.positions
-        return list(map(offered.__getitem__, chosen.tolist()))
+        return list(map(offered.__getitem__, played.chosen_places().tolist()))
 
     @property
     def rounds(self) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 
 from feint.compiled import Floats, Ints, Ints2, Part, Scratch, Singles, kernel
 from feint.compiled.bits import mix
+from feint.compiled.fields import scratch_zeros
 from feint.compiled.lanes import LANES, clear, load, multiply_add, spread, total
 from feint.features.side import Side, run_length
 
@@ -32,7 +33,8 @@ class Comparisons(Part):
         self.vector_pairs = np.zeros(DOT - COSINE - 1, np.int64)
         self.category_pairs = np.zeros(EXTRAS - EQUAL - 1, np.int64)
         self.products = np.zeros((DOT - COSINE) * _PRODUCTS_PER_PAIR, np.float32)
-        self.vectors, self.table = np.zeros((_MOST_VECTORS, 2), np.int64), np.zeros(1 << 18, int)
+        self.vectors = np.zeros((_MOST_VECTORS, 2), np.int64)
+        self.table = scratch_zeros([1 << 18], int)
 
     @kernel
     def index(self, keys: Ints, values: Floats) -> None:

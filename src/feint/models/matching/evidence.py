@@ -79,9 +79,9 @@ class Evidence(Part):
         variance, rounds = reward_variance(gram), gram[EXTRAS, EXTRAS]
         for _ in range(steps):
             penalties = self._penalties(prior, variance)
-            covariance = _inverse(gram[:-1, :-1] + np.diag(penalties))
-            weights = covariance @ (gram[:-1, -1] + penalties * prior.means)
-            determined = (1.0 - penalties * covariance.diagonal()).clip(0)
+            root = _inverse_root(gram[:-1, :-1], penalties)
+            weights = root @ (gram[:-1, -1] + penalties * prior.means) @ root
+            determined = (1.0 - penalties * np.einsum("ij,ij->j", root, root)).clip(0)
             squares = np.bincount(prior.groups, (weights - prior.means) ** 2)[COSINE:] / variance
             counts = np.bincount(prior.groups, determined)[COSINE:]
             relevance = (squares / prior.guesses[COSINE:] + _CONVICTION) / (counts + _CONVICTION)
@@ -90,7 +90,7 @@ class Evidence(Part):
             errors = max(line @ gram @ line, 0.0) / variance + 0.7 * _NOISE_CONVICTION
             freedom = max(rounds - determined.sum(), 0.0) + _NOISE_CONVICTION
             self.noise_share = max(errors / freedom, _LEAST_NOISE)
-        return Posterior(weights, covariance, self.noise_share * variance)
+        return Posterior(weights, root.T @ root, self.noise_share * variance)
 
     def best_discount(self, old: Floats2, recent: Floats2, prior: Prior) -> float:
         """The weight of the old rounds under which the recent ones are likeliest."""
@@ -111,8 +111,11 @@ class Evidence(Part):
         return _DISCOUNTS[int(np.argmin(surprises))]
 
 
-def _inverse(precision: Floats2) -> Floats2:
+def _inverse_root(gram: Floats2, penalties: Floats) -> Floats2:
+    """`root.T @ root` is the covariance, of which all but the last step need only the diagonal."""
     from scipy.linalg import cholesky, lapack
 
-    root, _ = lapack.dtrtri(cholesky(precision, lower=True), lower=True)
-    return root.T @ root  # type: ignore[no-any-return]
+    precision = gram.copy().T  # In LAPACK's order, so that it works in place.
+    np.einsum("ii->i", precision)[:] += penalties
+    lower = cholesky(precision, lower=True, overwrite_a=True, check_finite=False)
+    return lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]  # type: ignore[no-any-return]

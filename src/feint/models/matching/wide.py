@@ -32,6 +32,8 @@ class Wide(Part):
         self.collapsed = np.zeros(0, np.float32)
 
     def resize(self, rows: int, columns: int) -> None:
+        if self.weights.shape == (rows, columns):
+            return
         self.weights = grown(self.weights, rows, columns)
         self.squares = grown(self.squares, rows, columns)
         self.collapsed = np.zeros(columns, np.float32)
