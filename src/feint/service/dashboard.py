@@ -8,6 +8,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
+from feint.offline.evaluation import decimals
 from feint.offline.running import RunningLift
 from feint.reports.figures import inline_svg
 from feint.reports.pages import render
@@ -19,12 +20,14 @@ from feint.service.tally import SCALES, Period, Tally
 from feint.service.trainer import Status
 
 ACTIONS_LISTED = 15
+FEWEST_PERIODS = 15  # on a chart
 MOST_RECENT_EVENTS = 5000  # read from the ledger, for the lift
 
 
 def page(ledger: Ledger, status: Status) -> str:
     tally, settings = status.progress.tally, status.head.settings
-    lift = _lift(ledger, status, tally)
+    running = _lift(ledger, status, tally)
+    lift = running.estimate()
     shares = sorted(tally.shown.items(), key=lambda item: -item[1])[:ACTIONS_LISTED]
     return render(
         "dashboard.html",
@@ -33,8 +36,9 @@ def page(ledger: Ledger, status: Status) -> str:
         settings=settings,
         tally=tally,
         mean_reward=tally.total.mean_reward(settings.default_reward),
-        lift=lift.estimate(),
-        lift_rows=lift.rows,
+        lift=lift,
+        lift_rows=running.rows,
+        places=decimals(lift.high - lift.low) if lift else 0,
         shares=shares,
         others=tally.total.decisions - sum(count for _, count in shares),
         charts=_charts(tally, status.position, settings.default_reward),
@@ -67,12 +71,12 @@ def _charts(tally: Tally, now: int, default_reward: float) -> list[dict[str, Any
 
 
 def _draw(periods: dict[int, Period], length: int, default_reward: float, traffic: Axes) -> None:
-    numbers = range(min(periods), max(periods) + 1)
+    numbers = range(min(*periods, max(periods) + 1 - FEWEST_PERIODS), max(periods) + 1)
     counts = [periods.get(number, Period()) for number in numbers]
     edges: Any = [moment(number * length) for number in range(numbers.start, numbers.stop + 1)]
     traffic.stairs([period.decisions for period in counts], edges, fill=True, color="#c7ddee")
     traffic.set_ylabel("decisions (bars)")
-    traffic.grid(visible=False)
+    traffic.grid(axis="x", visible=False)
     locator = AutoDateLocator(minticks=3)  # type: ignore[no-untyped-call]
     traffic.xaxis.set_major_locator(locator)
     traffic.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
@@ -80,4 +84,6 @@ def _draw(periods: dict[int, Period], length: int, default_reward: float, traffi
     middles: Any = [moment(number * length + length // 2) for number in numbers]
     means: Any = [period.mean_reward(default_reward) for period in counts]
     reward.plot(middles, means, ".-", color="C1")
+    reward.axhline(0, alpha=0)  # or small changes would fill the height
+    reward.grid(visible=False)
     reward.set_ylabel("mean reward (line)", color="C1")
