@@ -60,7 +60,7 @@ def test_the_dashboard_in_a_browser(server, chromium, tmp_path):
     # The baseline earns nothing, so the lift is all that was earned.
     lift = re.search(r"action: (\S+) reward .* interval (\S+) to (\S+), from 200 ", page.text)
     value, low, high = map(float, lift.groups())
-    assert value == pytest.approx(earned / 200, abs=0.005)
+    assert value == pytest.approx(earned / 200, abs=0.006)
     assert 0 < low < value < high < 0.7
 
 

@@ -65,7 +65,7 @@ class Database(ABC):
         started = time.monotonic()
         changed = self.change(sql, *values)
         if changed and not self._in_transaction:
-            time.sleep(max(time.monotonic() - started, REST_SECONDS))
+            time.sleep(max(2 * (time.monotonic() - started), REST_SECONDS))
         return changed
 
     def insert(self, table: str, row: str, rows: Sequence[Sequence[object]]) -> int:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from feint.service.database import Database
 
-PIECE_BYTES = 2**18
+PIECE_BYTES = 2**17
 
 # The model is rebuilt from the origin. The latest snapshot only makes a start quick.
 Role = Literal["origin", "latest"]

@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from feint.service.database import PATIENCE_SECONDS, Unavailable
 from feint.service.ledger import Head, Ledger
 from feint.service.replay import Progress, Replay, Superseded
 from feint.service.settings import SECOND
+from feint.service.snapshots import Snapshot
 
 NICENESS = 5  # requests come first, since lessons can wait in the ledger
 IDLE_SECONDS = 0.02
@@ -59,23 +61,24 @@ class Status(NamedTuple):
 class Trainer:
     def __init__(self, store: str) -> None:
         self._store = store
-        self._ledger = ledger = Ledger(store)
-        head = ledger.head()
-        self._replay = Replay.resume(ledger, head)
-        # While new rules are being applied from the origin, the model of the old ones serves.
-        serving = Replay(ledger.snapshots.read("latest")).bandit
+        with Ledger(store) as ledger:
+            head = ledger.head()
+            self._replay = Replay.resume(ledger, head)
+            # While new rules are being applied from the origin, the model of the old ones serves.
+            serving = Replay(ledger.snapshots.read("latest")).bandit
         self.bulletin = Bulletin(head.settings, Parcel.of(serving))
         self.status = self._status(head)
         self._published: tuple[int, int] | None = None
         self._publish_at = 0.0
         self._unsaved_seconds, self._checkpoint_after = 0.0, CHECKPOINT_SECONDS[0]
+        self._to_keep: deque[Snapshot] = deque(maxlen=1)
         self._stopping = threading.Event()
         self._retention_due = threading.Event()
         self._stepped = threading.Condition()
         self._syncs_asked = self._syncs_done = 0
         self._threads = [
             threading.Thread(target=self._repeat, args=[work], daemon=True)
-            for work in (self._learn, self._tidy, self._retain)
+            for work in (self._learn, self._keep, self._tidy, self._retain)
         ]
 
     def start(self) -> None:
@@ -89,8 +92,14 @@ class Trainer:
         for thread in self._threads:
             thread.join(PATIENCE_SECONDS)
         if not self._threads[0].is_alive():
-            with self._ledger, suppress(Unavailable):
-                self._checkpoint()
+            self._checkpoint()
+            # In one transaction, since no request is left to make room for.
+            with (
+                Ledger(self._store) as ledger,
+                suppress(Unavailable),
+                ledger.database.transaction(),
+            ):
+                self._keep(ledger)
 
     def sync(self) -> None:
         """Wait until the workers have the present settings and the model as it now stands."""
@@ -170,12 +179,17 @@ class Trainer:
         bulletin.publish(head.settings, model)
 
     def _checkpoint(self) -> None:
-        self._unsaved_seconds, started = 0.0, time.monotonic()
+        self._unsaved_seconds = 0.0
         if self._replay.position >= self._replay.generation >= 0:
-            self._ledger.snapshots.keep("latest", self._replay.snapshot())
-            least, most = CHECKPOINT_SECONDS
+            self._to_keep.append(self._replay.snapshot())
+
+    def _keep(self, ledger: Ledger) -> float:
+        if self._to_keep:
+            started, (least, most) = time.monotonic(), CHECKPOINT_SECONDS
+            ledger.snapshots.keep("latest", self._to_keep.pop())
             affordable = (time.monotonic() - started) / CHECKPOINT_SHARE
             self._checkpoint_after = min(max(affordable, least), most)
+        return TIDY_SECONDS
 
     def _tidy(self, ledger: Ledger) -> float:
         ledger.database.tidy()
