@@ -211,3 +211,12 @@ def test_json_that_python_wrote_may_hold_nan(tmp_path, name):
     (tmp_path / name).write_text(row if name.endswith("l") else f"[{row}]")
     (batch,) = read_log(tmp_path / name)
     assert repr(batch.contexts) == "[{'x': nan}]"
+
+
+@pytest.mark.parametrize("other", ["COAT", "coat.", " coat", "\uff43oat"])
+def test_actions_that_look_alike_stay_apart_with_a_note(caplog, other):
+    rows = [{"action": action, "reward": 1} for action in ("coat", "cap", other, "CAP")]
+    assert len(feint.read_log(rows).actions) == 4
+    assert len(feint.read_table(rows, label="action").actions) == 4
+    note = f"the list has both 'coat' and {other!r}, which are read as two actions."
+    assert [message[: len(note)] for message in caplog.messages] == [note] * 2

@@ -102,7 +102,7 @@ class Stream(Part):
 
     def chosen_places(self) -> Ints:
         """For each round played, where the action chosen is among those of all the offers."""
-        return self.offer_starts[self.offer_of[self.order]] + self.positions  # type: ignore[no-any-return]
+        return self.offer_starts[self.offer_of[self.order]] + self.positions
 
     def chosen_columns(self) -> Ints:
         """For each round of a task that has been played, the index of the action chosen."""

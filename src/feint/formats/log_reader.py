@@ -84,7 +84,7 @@ def read_log(
         context = [context] if isinstance(context, str) else list(dict.fromkeys(context))
     columns = (action, reward, probability, context, slot)
     roles = Roles(*columns, default_reward, offered, catalogue, known_actions)
-    return Log(SheetLog(sheets, roles).batches, name).checked()
+    return Log(SheetLog(sheets, roles, notes).batches, name).checked()
 
 
 def _amended(log: Log, catalogue: Offer | None, with_probabilities: bool) -> Iterator[Batch]:

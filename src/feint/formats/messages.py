@@ -2,8 +2,12 @@
 
 import logging
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from unicodedata import normalize
 
+from feint.spellings import folded
+
+_MOST_COMPARED = 10_000
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 60
 
@@ -35,6 +39,27 @@ class Notes:
         if remark not in self._said:
             self._said.add(remark)
             logging.getLogger("feint").warning(remark)
+
+
+class Lookalikes:
+    """Points out a source's first two actions that may be one. Ids can differ so, so both stay."""
+
+    def __init__(self, notes: Notes) -> None:
+        self._notes = notes
+        self._seen: dict[str, str] | None = {}
+
+    def check(self, names: Iterable[object], source: str) -> None:
+        for name in names:
+            if self._seen is None or len(self._seen) > _MOST_COMPARED:
+                return
+            if isinstance(name, str):
+                first = self._seen.setdefault(folded(normalize("NFKC", name)).rstrip("."), name)
+                if first != name:
+                    self._seen = None
+                    self._notes.say(
+                        f"{source} has both {quoted(first)} and {quoted(name)}, which are read as "
+                        "two actions. If they are one, spell them alike."
+                    )
 
 
 class Skipped:

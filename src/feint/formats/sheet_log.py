@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feint.formats.log import Batch, Offer, seconds
-from feint.formats.messages import quoted
+from feint.formats.messages import Lookalikes, Notes, quoted
 from feint.formats.offers import row_distributions, row_offers
 from feint.formats.sheet import Sheet, merge_equal, spell_integers, whole_number
 from feint.formats.table import Action, Contexts, Floats, Integers
@@ -49,9 +49,10 @@ class _Columns(NamedTuple):
 class SheetLog:
     """A tabular log. It may be flat, or be lines of `Decision.to_json()` with a reward."""
 
-    def __init__(self, sheets: Callable[[], Iterator[Sheet]], roles: Roles) -> None:
+    def __init__(self, sheets: Callable[[], Iterator[Sheet]], roles: Roles, notes: Notes) -> None:
         self._sheets = sheets
         self._roles = roles
+        self._lookalikes = Lookalikes(notes)
         known = roles.catalogue.actions if roles.catalogue else roles.known
         self._spellings: dict[Action | None, Action] = {str(action): action for action in known}
         self._integers: bool | None = None
@@ -163,6 +164,7 @@ class SheetLog:
             raise ValueError(
                 f"{sheet.where(row)}: the action is missing. Fill in or remove the row."
             )
+        self._lookalikes.check(names, sheet.source)
         return names, chosen
 
     def _spell(self, name: Action | None) -> Action | None:

@@ -9,7 +9,7 @@ import polars as pl
 
 from feint.formats.builtin import builtin_tables, load_builtin
 from feint.formats.libsvm import read_libsvm
-from feint.formats.messages import Notes, Skipped, listed
+from feint.formats.messages import Lookalikes, Notes, Skipped, listed
 from feint.formats.sheet import Sheet, typed_names
 from feint.formats.sources import as_path, format_of, open_sheets
 from feint.formats.table import Action, Contexts, Floats, Table
@@ -85,6 +85,7 @@ def read_table(
         return Table(name, columns.contexts(), list(rewards), rewards=np.vstack(columns.paid))
     classes, index = columns.names(notes)
     if query is None:
+        Lookalikes(notes).check(classes, name)
         return labelled_table(name, columns.contexts(), classes, index)
     queries = [classes[at] for at in index.tolist()]
     return ranking_table(name, columns.contexts(), queries, np.vstack(columns.paid)[:, 0])
