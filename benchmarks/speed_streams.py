@@ -132,16 +132,20 @@ def fit(case: Case, folder: Path) -> dict[str, Player]:
 
 
 def evaluate(case: Case, folder: Path) -> dict[str, Player]:
-    """The peer's rows already hold the policy's probabilities, and it uses no context."""
+    """For a fixed action, the peer's rows already hold the policy's probabilities."""
     batch = evaluation_speed.make_batch(
         case.rows, "none" if case.input == "no context" else "telling"
     )
     policy = 3 if case.variant == "fixed action" else lambda context, actions: 3
-    columns = batch.probabilities, batch.rewards, 1.0 * (batch.chosen == 3)
-    examples = list(zip(*(column.tolist() for column in columns), strict=True))
+    examples = evaluation_speed.rows_of(
+        batch.probabilities, batch.rewards, 1.0 * (batch.chosen == 3)
+    )
     own = timed(lambda: feint.evaluate(Log([batch]), policy), case.rows)
     own()
     peer = partial(evaluation_speed.run_peer, ips.Estimator, gaussian.Interval, examples)
+    if callable(policy):
+        logged = evaluation_speed.rows_of(batch.chosen, batch.probabilities, batch.rewards)
+        peer = partial(evaluation_speed.peer_with_function, policy, batch.contexts, logged)
     return {"feint": own, "vw-estimators": timed(peer, case.rows)}
 
 

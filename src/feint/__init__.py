@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from feint.simulation import simulate as simulate
     from feint.simulation.tournament import compare as compare
 
+__version__ = "0.1.0"
+
 # Each name loads on first use, so `feint --help` never waits for numba, nor a bandit for Polars.
 _HOMES = {
     "Bandit": "api",

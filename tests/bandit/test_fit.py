@@ -251,3 +251,18 @@ def test_part_of_a_log_can_be_fitted_when_the_rest_has_other_offers():
     (batch,) = feint.read_log(rows)
     fitted = bandit().fit(Log([batch.take(np.arange(2))]))
     assert (fitted.rounds, sorted(fitted.actions)) == (2, ["a", "both"])
+
+
+def test_a_vector_is_refused_in_place_of_named_columns():
+    fitted, other = bandit().fit(weather()), bandit(["coat", "cap"])
+    before, decisions = fitted.to_bytes(), [other.decide({}), other.decide([1.0, 2.0])]
+    for attempt in (
+        lambda: fitted.decide(np.ones(2)),
+        lambda: fitted.decide_many(np.ones((3, 2))),
+        lambda: fitted.learn_many(decisions, [1, 1]),
+    ):
+        with pytest.raises(ValueError, match=r"is a vector.*'noise', 'sky', 'warmth'"):
+            attempt()
+    assert fitted.to_bytes() == before
+    other.learn(decisions[1], 1.0)
+    assert other.fit(weather()).decide(np.ones(2)).action in ("coat", "cap")

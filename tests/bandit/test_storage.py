@@ -67,3 +67,11 @@ def test_a_seed_at_load_starts_that_seeds_stream(saved):
 
     fresh = feint.Bandit(["a", "b"], explorer="linucb", seed=7)
     assert draws(feint.load(saved, seed=7)) == draws(fresh) != draws(feint.load(saved))
+
+
+def test_a_path_may_start_at_home_but_not_be_a_folder(saved, monkeypatch):
+    monkeypatch.setenv("HOME", str(saved.parent))
+    feint.load("~/model").save("~/copy")
+    assert saved.with_name("copy").read_bytes() == saved.read_bytes()
+    with pytest.raises(IsADirectoryError, match="it is a folder"):
+        feint.load(saved).save(saved.parent)

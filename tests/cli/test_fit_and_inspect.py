@@ -67,3 +67,14 @@ def test_a_mistake_is_one_message(run, tmp_path, command, message):
     assert (status, out, notes.count("\n")) == (2, "", 1)
     assert message in notes
     assert not (tmp_path / "m.feint").exists()
+
+
+def test_simulate_keeps_the_bandit_that_it_saves_over(run):
+    run(f"{FIT} --explorer greedy")
+    notes = run("simulate log.csv --label sky --explorer greedy --rounds 7 --save m.feint")[2]
+    assert "kept as m.feint.bak" in notes
+    assert (feint.load("m.feint").rounds, feint.load("m.feint.bak").rounds) == (7, 100)
+
+
+def test_the_version_is_printed(run):
+    assert run("--version")[:2] == (0, f"feint {feint.__version__}\n")

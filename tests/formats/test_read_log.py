@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from feint.formats import Batch, Event, Log, Offer, frames, read_log
+from feint.formats import Batch, Event, Log, Offer, frames, read_log, read_table
 
 ROWS = [
     {"x": 1.0, "action": 14, "reward": 0.5, "probability": 0.5},
@@ -216,7 +216,7 @@ def test_json_that_python_wrote_may_hold_nan(tmp_path, name):
 @pytest.mark.parametrize("other", ["COAT", "coat.", " coat", "\uff43oat"])
 def test_actions_that_look_alike_stay_apart_with_a_note(caplog, other):
     rows = [{"action": action, "reward": 1} for action in ("coat", "cap", other, "CAP")]
-    assert len(feint.read_log(rows).actions) == 4
-    assert len(feint.read_table(rows, label="action").actions) == 4
+    assert len(read_log(rows).actions) == 4
+    assert len(read_table(rows, label="action").actions) == 4
     note = f"the list has both 'coat' and {other!r}, which are read as two actions."
     assert [message[: len(note)] for message in caplog.messages] == [note] * 2

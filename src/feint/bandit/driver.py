@@ -39,14 +39,14 @@ class Driver:
         self.engine = engine
         self.plain = engine.compiled_type is None
         self.matching, self.matches = Matching(engine), engine.matcher is not None
-        self.header = Header(engine.columns)
+        self.header = Header(engine.columns, engine.turn.features)
         self.direct = not (self.plain or self.matches or engine.columns)
         # Each is compiled on its first call, and then called directly.
         self.decide_kernel: Callable[..., Any] = partial(_bind, weakref.ref(self), "decide")
         self.learn_kernel: Callable[..., int] = partial(_bind, weakref.ref(self), "learn")
 
     def expect_columns(self, columns: Collection[str]) -> None:
-        self.header = self.header.joined(columns, self.engine.turn.features.names)
+        self.header = self.header.joined(columns)
         self.engine.columns = self.header.names
         self.direct = self.direct and not columns
 
@@ -116,6 +116,8 @@ class Driver:
             self.matching.learn(row)
 
     def learn_many(self, decisions: list[Decision], rewards: list[float]) -> None:
+        for decision in decisions if self.header.names else ():
+            self.header.respelled(decision.row)  # It may refuse one.
         for decision, reward in zip(decisions, rewards, strict=True):
             offer = decision.offer
             if offer.features or not self.direct:

@@ -271,9 +271,9 @@ class Learner:
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, seed: int | None = None) -> Self:
         """Open a saved bandit. `seed` starts a new random stream in place of the saved one."""
-        if not Path(path).is_file():
+        if not (file := Path(path).expanduser()).is_file():
             raise FileNotFoundError(f"There is no model file at {path}. Check the path.")
-        return cls.from_bytes(Path(path).read_bytes(), seed=seed, source=str(path))
+        return cls.from_bytes(file.read_bytes(), seed=seed, source=str(path))
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:

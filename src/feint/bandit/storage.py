@@ -126,7 +126,9 @@ def parse(data: bytes, source: str) -> dict[str, Any]:
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     """Readers, and a crash, see the whole old file or the whole new one."""
-    target = Path(path).resolve()
+    target = Path(path).expanduser().resolve()
+    if target.is_dir():
+        raise IsADirectoryError(f"Cannot write {path}: it is a folder. Name a file.")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
     draft = target.with_name(f".{secrets.token_hex(8)}.feint-draft")

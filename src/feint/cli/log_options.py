@@ -1,5 +1,6 @@
 """The options of `read_log`, for the commands that read a log."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,6 +11,7 @@ from typer import Argument, Option
 from feint.cli.terminal import note
 
 if TYPE_CHECKING:
+    from feint.bandit import Learner
     from feint.formats import Log
 
 Source = Annotated[
@@ -63,6 +65,16 @@ def check_output(out: Path, *inputs: str | Path) -> None:
     for source in (*inputs, *(Path(store, "ledger.sqlite") for store in inputs)):
         if same_file(out, Path(source)):
             raise ValueError(f"Writing {out} would replace {source}. Choose another name.")
+
+
+def save_bandit(bandit: "Learner", out: Path, continued: Path | None = None) -> None:
+    """A slip in a command must not cost the trained bandit that is already there."""
+    if out.is_file() and not same_file(out, continued):
+        kept = shutil.copy2(out, out.with_name(f"{out.name}.bak"))
+        note(
+            f"The earlier {out} is kept as {kept}. To continue a bandit, give it to fit as --model."
+        )
+    bandit.save(out)
 
 
 def read(command: typer.Context, known_actions: Sequence[str | int]) -> "Log":

@@ -6,9 +6,11 @@ import logging
 import sys
 from importlib import import_module
 from pkgutil import iter_modules
+from typing import Annotated
 
 import typer
 
+import feint
 from feint.cli import commands
 
 app = typer.Typer(
@@ -18,7 +20,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.callback()(lambda: None)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"feint {feint.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 for found in iter_modules(commands.__path__):
     module = import_module(f"{commands.__name__}.{found.name}")
     app.command(found.name.replace("_", "-"))(module.run)

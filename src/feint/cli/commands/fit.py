@@ -1,6 +1,5 @@
 """`feint fit`: learn from a log of past decisions, and save the bandit."""
 
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Context, Option
 
 from feint.cli import log_options
-from feint.cli.terminal import AsJson, note, print_json, progress_bar
+from feint.cli.terminal import AsJson, print_json, progress_bar
 
 if TYPE_CHECKING:
     from feint.formats import Batch
@@ -66,11 +65,7 @@ def run(
     before = bandit.rounds
     with progress_bar("Learning") as progress:
         bandit.fit(Log(batches, source.name), progress=progress)
-    if out.is_file() and not log_options.same_file(out, model):
-        # Forgetting --model must not cost a trained bandit.
-        kept = shutil.copy2(out, out.with_name(f"{out.name}.bak"))
-        note(f"The earlier {out} is kept as {kept}. To continue a bandit, give it as --model.")
-    bandit.save(out)
+    log_options.save_bandit(bandit, out, model)
     log_options.note_context(list(names), context)
     rows = bandit.rounds - before
     if as_json:

@@ -69,7 +69,7 @@ def run(
         )
     title = f"{explorer} on {result.name}"
     if save:
-        result.bandit.save(save)
+        log_options.save_bandit(result.bandit, save)
     if plot:
         from feint.reports.learning import save_learning_curve
 
