@@ -37,6 +37,9 @@ class Choices:
         """Each row's chance of the action given for it."""
         if self.which is None:
             return np.take(self.table.toarray()[0], chosen)
+        height, width = self.table.shape
+        if height * width < len(chosen):
+            return np.take(self.table.toarray(), self.which * width + chosen)
         return np.asarray(self.table[self.which, chosen])
 
     def per_row(self, values: Floats) -> Floats | float:

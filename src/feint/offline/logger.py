@@ -43,7 +43,8 @@ class Logger:
         if self._excluded is not None:
             table = supported.expanded(len(chances))
             supported = Choices(table - table.multiply(self._excluded), np.arange(len(chances)))
-        blind = supported.per_row(np.round(1 - supported.table.sum(axis=1), 9))
+        shares = np.round(1 - supported.table.sum(axis=1), 9)
+        blind = supported.per_row(shares) if shares.any() else 0.0
         if len(self.certain):
             blind = np.full(len(chances), blind)
             blind[self.certain] = 1 - chances[self.certain]
