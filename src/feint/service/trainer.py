@@ -112,7 +112,8 @@ class Trainer:
 
     def _repeat(self, work: Callable[[Ledger], float]) -> None:
         """Do some work again and again, resting as long as it says. Report a failure once."""
-        if sys.platform == "linux":  # where this lowers the priority of the one thread
+        # Linux lowers the one thread. Those that hold the store's locks must not be kept waiting.
+        if sys.platform == "linux" and work in (self._learn, self._retain):
             os.nice(NICENESS)
         last_failure = None
         with Ledger(self._store) as ledger:
