@@ -16,7 +16,6 @@ from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
-import polars as pl
 import psutil
 
 import feint
@@ -64,6 +63,8 @@ def memory(explorer: str) -> None:
 
 def long_logs(_: str) -> None:
     """A child's peak counts from its parent's, so the command is started by a small process."""
+    import polars as pl  # Only now, or it would count in `memory`.
+
     starter = (
         "import os, subprocess, sys; child = subprocess.Popen(sys.argv[1:], stdout=sys.stderr);"
         "_, status, usage = os.wait4(child.pid, 0); print(usage.ru_maxrss); sys.exit(status != 0)"

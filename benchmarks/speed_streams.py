@@ -68,6 +68,16 @@ def _native(options: str) -> None:
     vowpalwabbit.Workspace(f"{options} --quiet").finish()
 
 
+def _natively(options: str, units: int = 1) -> Player:
+    """The lesser of CPU and wall time, since its two threads can spin on each other."""
+
+    def player() -> float:
+        start, seconds = time.perf_counter(), timed(partial(_native, options))()
+        return min(seconds, time.perf_counter() - start) / units
+
+    return player
+
+
 def _fastest(case: Case, settings: list[str]) -> str:
     """The quickest of Vowpal Wabbit's ways to do a job, on the first rows."""
     rows = max(500, 50_000 // case.load.actions)
@@ -128,7 +138,7 @@ def fit(case: Case, folder: Path) -> dict[str, Player]:
     (path, options), rows = _logged(case, folder, case.variant), len(_rows(case))
     own = timed(lambda: feint.Bandit(explorer=case.explorer).fit(path), rows)
     own()
-    return {"feint": own, "VW": timed(partial(_native, options), rows)}
+    return {"feint": own, "VW": _natively(options, rows)}
 
 
 def evaluate(case: Case, folder: Path) -> dict[str, Player]:
@@ -186,7 +196,7 @@ def command(case: Case, folder: Path) -> dict[str, Player]:
     if case.variant == "evaluate":
         peer = partial(_estimate_each_action, path, case.load.actions)
         return {"feint": own, "vw-estimators": timed(peer)}
-    return {"feint": own, "VW": timed(partial(_native, options))}
+    return {"feint": own, "VW": _natively(options)}
 
 
 def http(case: Case, folder: Path) -> dict[str, Player]:

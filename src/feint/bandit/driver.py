@@ -119,10 +119,10 @@ class Driver:
         for decision in decisions if self.header.names else ():
             self.header.respelled(decision.row)  # It may refuse one.
         for decision, reward in zip(decisions, rewards, strict=True):
-            offer = decision.offer
+            offer, kernel = decision.offer, self.learn_kernel
             if offer.features or not self.direct:
                 self.learn(decision, reward, False)
-            elif status := self.learn_kernel(
+            elif status := kernel(
                 decision.row, offer.keys, decision.position, decision.chances, reward, False
             ):
                 self.finish(status, decision, reward)

@@ -127,8 +127,10 @@ class Learner:
         if actions is not None or offer is None:
             offer = self._offered(actions)
         # This and `learn` spell out the usual case of the calls they fall back on, and take the
-        # lock by hand, because each frame or `with` costs a tenth of a small round.
-        row = self._walk(context, False)
+        # lock by hand, because each frame or `with` costs a tenth of a small round. Python also
+        # calls a function in a local sooner than one in an attribute.
+        read = self._walk
+        row = read(context, False)
         if row[2] is None:
             row = read_unusual(context)
         lock, mode = self._lock, DRAW if explore else DRAW_BEST
@@ -138,7 +140,8 @@ class Learner:
             if not driver.direct:
                 self._latest = decision = driver.decide(row, offer, mode)
                 return decision
-            at, chances = driver.decide_kernel(row, offer.keys, mode)
+            kernel = driver.decide_kernel
+            at, chances = kernel(row, offer.keys, mode)
             if at < 0:
                 driver.refuse(at, row)
             self._latest = decision = Decision(
@@ -164,9 +167,10 @@ class Learner:
         try:
             lock.acquire()
             driver, latest = self._driver, decision is self._latest
+            kernel = driver.learn_kernel
             if offer.features or not driver.direct:
                 driver.learn(decision, reward, latest)
-            elif status := driver.learn_kernel(
+            elif status := kernel(
                 decision.row, offer.keys, decision.position, decision.chances, reward, latest
             ):
                 driver.finish(status, decision, reward)
