@@ -39,7 +39,7 @@ class Choices:
             return np.take(self.table.toarray()[0], chosen)
         height, width = self.table.shape
         if height * width < len(chosen):
-            return np.take(self.table.toarray(), self.which * width + chosen)
+            return np.asarray(self.table.toarray().take(self.which * width + chosen))
         return np.asarray(self.table[self.which, chosen])
 
     def per_row(self, values: Floats) -> Floats | float:
