@@ -2,8 +2,8 @@
 
     python benchmarks/learned_ablation.py SHARED [--every N]
 
-The hand-made rules run on the shipped bank, trained settings included. Each is shown at the setting
-of its grid that does best, on these same tasks.
+The hand-made rules run on the shipped bank, trained settings included, at every setting
+of a small grid. The last column is the standard error of the mean's difference from `learned`.
 """
 
 import argparse
@@ -16,12 +16,12 @@ import polars as pl
 
 from feint import explorers
 from feint.bandit import Learner, Stream, read_offer
-from feint.explorers.parts.network import SHIPPED, read_weights
+from feint.explorers.parts.network import SHIPPED, read_weights, upper_confidence_weights
 from feint.features import read_block
 from feint.models.ensemble import Ensemble
 from feint.simulation.executors import open_workers
 
-GRIDS = {"LinUCB": (0.5, 0.8, 1.3), "Thompson": (0.25, 0.5), "SquareCB": (30.0, 300.0)}
+GRIDS = {"LinUCB": (0.6, 1.0, 1.5), "Thompson": (0.25, 0.5), "SquareCB": (300.0, 3000.0)}
 MEMBERS = ("contest", "forest", "sgd")
 
 
@@ -29,6 +29,7 @@ def entrants():
     yield ("learned", ""), explorers.Learned()
     for member in MEMBERS:
         yield (f"learned without {member}", ""), explorers.Learned(without=member)
+    yield ("learned before training", ""), explorers.Learned(upper_confidence_weights())
     settings = read_weights(SHIPPED).settings
     for rule, grid in GRIDS.items():
         for value in grid:
@@ -56,7 +57,7 @@ def play_table(yardstick, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shared", type=Path)
-    parser.add_argument("--every", type=int, default=5, help="take every n-th table")
+    parser.add_argument("--every", type=int, default=3, help="take every n-th table")
     arguments = parser.parse_args()
     yardstick = arguments.shared / "yardstick"
     paths = sorted((arguments.shared / "data/classification").glob("*.csv.gz"))[:: arguments.every]
@@ -69,6 +70,10 @@ def main():
     table = ((means.rate - means.floor) / (means.linucb - means.floor)).unstack()
     table = table[["labels", "wide", "clicks", "revenue", "delayed", "drift"]]
     table["mean"] = table.mean(axis=1)
+    rates = results.pivot(index=["suite", "name"], columns=["entrant", "setting"], values="rate")
+    gaps = rates.sub(rates["learned", ""], axis=0).groupby("suite").sem()
+    unit = (means.linucb - means.floor)["learned", ""]
+    table["error"] = (gaps.div(unit, axis=0) ** 2).sum() ** 0.5 / len(unit)
     print(results[results.entrant == "learned"].groupby("suite").size().to_string(), end="\n\n")
     print(np.round(table.sort_values("mean"), 3).to_string())
 

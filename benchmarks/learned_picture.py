@@ -11,7 +11,7 @@ import pandas as pd
 
 from feint.explorers.parts.network import BONUS, CORRECTION, SHIPPED, read_weights
 from feint.explorers.parts.signals import NAMES
-from feint.meta.learned.imitation import advise
+from feint.meta.learned.expert import advise
 from feint.meta.learned.tasks import draw_lesson
 from feint.simulation.executors import open_workers
 
@@ -19,16 +19,18 @@ from feint.simulation.executors import open_workers
 def signals_seen(seed):
     random = np.random.default_rng([1, seed])
     lesson = draw_lesson(random, ("labels", "noisy labels", "clicks")[seed % 3])
-    return advise(read_weights(SHIPPED), lesson, random).signals
+    advice = advise(read_weights(SHIPPED), lesson, random)
+    return advice.signals[advice.units > 0]
 
 
 def main(out):
     with open_workers() as pool:
-        signals = np.concatenate(pool.map(signals_seen, [(seed,) for seed in range(150)]))
+        signals = np.concatenate(pool.map(signals_seen, [(seed,) for seed in range(240)]))
     hidden, outputs, direct, _ = read_weights(SHIPPED)
     answers = np.maximum(signals @ hidden, 0) @ outputs.T + signals @ direct.T
     seen = pd.DataFrame(signals, columns=NAMES)
-    seen["bonus"] = answers[:, BONUS] + answers[:, CORRECTION] / seen["share of doubt"].clip(0.05)
+    seen["bonus"] = answers[:, CORRECTION] / seen["share of doubt"].clip(0.05)
+    seen["bonus"] += np.exp(answers[:, BONUS])
     seen["rounds"] = 300 * (2 / (1 - seen.age) - 1) ** 2
     seen["successes"] = seen.wins**-2
     seen["one"] = seen["on labels"] > 0

@@ -8,7 +8,7 @@ import pytest
 
 import feint
 from feint.explorers.parts import network
-from feint.explorers.parts.signals import NAMES
+from feint.explorers.parts.signals import NAMES, Signals
 from feint.models.bank.regression import JointRegression
 
 
@@ -46,6 +46,23 @@ def test_it_tries_a_new_action_though_nothing_else_changed(random):
     assert share(later[500:], lambda _: "c") > 0.9
 
 
+def test_a_new_action_s_first_luck_does_not_keep_it_in_the_lead(random):
+    bandit, old = feint.Bandit(seed=0), {"a": 0.3, "b": 0.05}
+    play(bandit, 20_000, lambda _: old, random, pay=lambda won: won + random.random() / 10)
+    for _ in range(12):
+        bandit.learn(bandit.decide({}, ["c"]), 1.0)
+    later = play(bandit, 400, lambda _: old | {"c": 0.05}, random)
+    assert share(later[200:], lambda _: "a") > 0.9
+    assert bandit.explorer.model.schedule.since == 0  # Nothing was forgotten on the way.
+
+
+def test_it_tries_a_new_action_though_most_have_been_poor(random):
+    bandit, old = feint.Bandit(seed=0), {f"poor-{i}": 0.05 for i in range(20)} | {"fair": 0.6}
+    play(bandit, 5000, lambda _: old, random)
+    later = play(bandit, 2500, lambda _: old | {"new": 0.9}, random)
+    assert share(later[2000:], lambda _: "new") > 0.9
+
+
 def test_it_follows_a_swap_of_the_right_actions(random):
     def context():
         return {"x": random.normal()}
@@ -62,11 +79,35 @@ def test_it_follows_a_swap_of_the_right_actions(random):
     assert share(later[200:], lambda c: "up" if c["x"] < 0 else "down") > 0.85
 
 
-def test_it_finds_an_idle_action_that_got_better(random):
-    bandit = feint.Bandit(seed=0)
-    play(bandit, 2000, lambda _: {"a": 0.5, "b": 0.1}, random)
-    play(bandit, 30_000, lambda _: {"a": 0.5, "b": 0.9}, random)
-    assert bandit.probabilities({})["b"] > 0.8
+@pytest.mark.parametrize("others", ["", "cdefgh"])
+def test_it_finds_an_idle_action_that_got_better(others, random):
+    bandit, rest = feint.Bandit(seed=0), {"a": 0.5} | dict.fromkeys(others, 0.1)
+    play(bandit, 2000, lambda _: rest | {"b": 0.1}, random)
+    play(bandit, 8000, lambda _: rest | {"b": 0.9}, random)
+    assert bandit.probabilities({}, [*rest, "b"])["b"] > 0.8
+
+
+def test_forced_exploration_is_not_taken_for_late_rewards(random):
+    prompt, late = (feint.Bandit(["a", "b"], min_exploration=0.3, seed=0) for _ in range(2))
+    for _ in range(100):
+        decision = prompt.decide({})
+        prompt.probabilities({"other": 1})
+        prompt.learn(decision, float(decision.action == "a"))
+    late.learn_many(decisions := late.decide_many([{}] * 100), [d.action == "a" for d in decisions])
+    assert prompt.explorer.signals.staleness < 0.002
+    assert late.explorer.signals.staleness > 0.1
+
+
+def test_a_rare_segment_gets_its_own_action_in_a_long_run(random):
+    def context():
+        return {"x": random.normal(), "segment": "rare" if random.random() < 0.01 else "usual"}
+
+    def chances(c):
+        return {"a": 0.1, "b": 0.8} if c["segment"] == "rare" else {"a": 0.6, "b": 0.1}
+
+    for seed in range(3):
+        play(bandit := feint.Bandit(seed=seed), 12_000, chances, random, context)
+        assert bandit.probabilities({"x": 0.0, "segment": "rare"}, ["a", "b"])["b"] > 0.8
 
 
 @pytest.mark.parametrize(
@@ -153,23 +194,25 @@ def test_the_network_is_its_formula(random):
     start = network.upper_confidence_weights()
     hidden, outputs, direct = (random.normal(size=layer.shape) for layer in start[:3])
     compiled = network.Network(network.Weights(hidden, outputs, direct, start.settings))
-    signals = random.uniform(-1, 1, len(NAMES)).astype(np.float32)
-    compiled.read_shared(signals)
-    compiled.read_own(signals)
+    values = Signals().values
+    signals = values[: len(NAMES)] = random.uniform(-1, 1, len(NAMES))
+    compiled.read_shared(values)
+    compiled.read_own(values)
     expected = outputs @ np.maximum(signals @ hidden, 0) + direct @ signals
-    assert [compiled.output(i, signals) for i in range(3)] == pytest.approx(expected, abs=1e-4)
+    assert [compiled.output(i, values) for i in range(3)] == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_saved_bandit_carries_its_weights(tmp_path, random):
-    path = tmp_path / "wide.weights"
-    path.write_bytes(network.weights_file(network.upper_confidence_weights(30.0), {}))
+    path = tmp_path / "hot.weights"
+    weights = network.upper_confidence_weights()
+    weights.direct[network.TEMPERATURE, 0] = 10.0
+    path.write_bytes(network.weights_file(weights, {}))
     bandit = feint.Bandit(explorer=f"learned:weights={path}", seed=0)
-    chances = {"a": 0.9, "b": 0.1}
-    play(bandit, 50, lambda _: chances, random)
+    play(bandit, 50, lambda _: {"a": 0.5, "b": 0.5}, random)
     bandit.save(tmp_path / "model")
     path.unlink()
-    later = play(feint.load(tmp_path / "model"), 200, lambda _: chances, random)
-    assert share(later, lambda _: "b") > 0.1  # The shipped weights would have given b up.
+    # So high a temperature evens the two out, as the shipped weights would not.
+    assert feint.load(tmp_path / "model").probabilities({})["b"] == pytest.approx(0.5, abs=1e-3)
 
 
 @pytest.mark.parametrize("damage", [{"hidden": [[1.0]]}, {"settings": {}}, {"format": "other"}])

@@ -5,11 +5,14 @@ import pytest
 
 import feint
 from feint.compiled.bits import RandomStream
-from feint.models._cholesky import inverse_cholesky
+from feint.models import Turn
+from feint.models._cholesky import inverse_cholesky, packing
 from feint.models.bank.alarm import Alarm
+from feint.models.bank.audit import Audit
 from feint.models.bank.contest import label
 from feint.models.bank.forest import Forest
 from feint.models.bank.gauge import Gauge
+from feint.models.bank.grower import Grower
 from feint.models.bank.history import MOST_ROUNDS
 from feint.models.bank.regression import joint_posterior
 from feint.models.bank.settings import STARTING_VALUES
@@ -76,6 +79,45 @@ def test_the_forest_finds_an_interaction_among_useless_columns():
     assert importances[:2].sum() > 0.85 * importances.sum()
 
 
+@pytest.mark.parametrize("by_kind", [False, True])
+def test_a_cut_s_worth_is_the_fall_in_squared_error(by_kind):
+    random = np.random.default_rng(0)
+    inputs = np.c_[random.normal(size=(200, 3)), np.ones(200)].astype(np.float32)
+    kinds = 1 + (inputs[:, 1] + random.normal(size=200) > 0)
+    values = inputs[:, 0] + random.normal(size=200) if by_kind else np.ones(200)
+    grower = Grower(RandomStream(0), inputs, 8, tries=4.0)
+    grower.kinds, grower.values, grower.weights = kinds, values, np.ones(200)
+    grower.by_kind = by_kind
+
+    place, cut = grower.split(0, 200)
+
+    def squared_error(chosen):
+        groups = (values[chosen & (kinds == k)] if by_kind else kinds[chosen] == k for k in (1, 2))
+        return sum(len(group) * group.var() for group in groups)
+
+    column = grower.columns[place]
+    left = inputs[:, column] < cut
+    fall = squared_error(left | ~left) - squared_error(left) - squared_error(~left)
+    assert column == (0 if by_kind else 1)
+    # By kind, a side with few rounds is discounted a little.
+    assert grower.importances[column] == pytest.approx(fall, rel=0.1 if by_kind else 1e-4)
+
+
+def test_the_audit_proves_a_better_action_and_never_a_true_prediction():
+    random, turn = np.random.default_rng(0), Turn()
+    turn.offered, turn.chosen, turn.probability, turn.rows[:2] = 2, 1, 0.05, (1, 2)
+    turn.plays[:] = 10
+
+    def proofs(mean, rounds):
+        audit = Audit()
+        audit.resize(3)
+        targets = random.normal(mean, 1, rounds).tolist()
+        return [audit.refutes(turn, 5000, -1.0, target) for target in targets]
+
+    assert not any(proofs(-1.0, 20_000))
+    assert any(proofs(1.0, 25))
+
+
 def test_the_alarm_dates_a_fall_and_ignores_rare_clicks():
     random, alarm = np.random.default_rng(0), Alarm()
     errors = ((random.random(20_000) < 0.02) - 0.02) / 0.14
@@ -116,4 +158,34 @@ def test_single_rounds_and_refits_see_the_same_features_after_the_history_wraps(
     size = model.members.regression.size
     assert len(model.history.held()) == MOST_ROUNDS
     assert basis.inputs == pytest.approx(newest[0])
-    assert basis.features[:size] == pytest.approx(basis.features_of(newest)[0, :size], abs=2e-3)
+    assert basis.features[:size] == pytest.approx(
+        basis.features_of(newest, size)[0, :size], abs=2e-3
+    )
+
+
+def test_rough_variances_follow_the_covariance_s_diagonal_between_refits():
+    random, bandit = np.random.default_rng(0), feint.Bandit(["a", "b"], seed=0)
+    schedule, regression = bandit.explorer.model.schedule, bandit.explorer.model.members.regression
+    while not 200 < bandit.rounds == schedule.next_refit - 1:
+        bandit.learn(bandit.decide(random.normal(size=3)), random.random())
+    size, cells = regression.size, packing(regression.size)
+    for row in (1, 2):
+        factor = np.zeros(cells.shape)
+        factor[cells] = regression.factors[row]
+        diagonal = (factor**2).sum(axis=0)[:size]
+        assert regression.diagonals[row, :size] == pytest.approx(diagonal, rel=1e-3)
+
+
+def test_a_folded_contest_gives_the_same_shares():
+    random, bandit = np.random.default_rng(0), feint.Bandit([0, 1, 2], seed=0)
+    for context in random.normal(size=(300, 3)):
+        decision = bandit.decide(context)
+        bandit.learn(decision, float(decision.action == context.argmax()))
+    members, shares = bandit.explorer.model.members, []
+    for _ in range(2):
+        bandit.probabilities(np.array([0.3, 0.2, 0.0]))
+        shares.append(members.contest.shares.copy())
+        if not members.contest.folded:
+            members.contest.fold(members.basis)
+    assert 0.05 < shares[0].max() < 0.99
+    assert shares[1] == pytest.approx(shares[0], abs=1e-3)

@@ -141,7 +141,7 @@ class Engine(Part):
         if new_features:
             features.encode(keys, values)
         turn.unchanged = turn.unchanged and new_features + new_actions == 0
-        turn.reward = turn.to_unit(reward)
+        turn.reward, turn.min_exploration = turn.to_unit(reward), self.min_exploration
         self.explorer.learn(turn)
         features.observe()
         turn.tally()

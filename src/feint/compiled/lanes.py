@@ -68,6 +68,11 @@ def _emit_total(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.extract_element(lanes, _INDEX(0))
 
 
+def _emit_is_below(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    one, zero = (values[0].type([number] * LANES) for number in (1.0, 0.0))
+    return builder.select(builder.fcmp_ordered("<", *values), one, zero)
+
+
 def _instruction(name: str) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = values[0].type
@@ -115,6 +120,12 @@ def multiply_add(left: Any, right: Any, addend: Any) -> Any:
 @primitive(_same, _instruction("maxnum"))
 def larger(left: Any, right: Any) -> Any:
     return np.fmax(left, right)
+
+
+@primitive(_same, _emit_is_below)
+def is_below(left: Any, right: Any) -> Any:
+    """1 where `left < right`, and 0 elsewhere."""
+    return (left < right).astype(left.dtype)
 
 
 @primitive(_same, _instruction("sqrt"))

@@ -52,6 +52,7 @@ class Turn(Part):
 
     chosen: Scratch[int]  # From here on, only while learning.
     probability: Scratch[float]  # NaN if a log did not give it.
+    min_exploration: Scratch[float]  # The share of it that the bandit spreads evenly.
     reward: Scratch[float]
     raw_reward: Scratch[float]
     unchanged: Scratch[bool]  # Whether scratch still holds what `distribute` left for this round.

@@ -1,7 +1,7 @@
 """The default's reward model: a bank of members, weighted by their own record.
 
-Every member learns each round, and all are refitted from the history whenever it has grown by a
-quarter. When rewards change, the bank starts again from the round at which they did.
+Every member learns each round, and all are refitted from the history whenever it has grown enough.
+When rewards change, the bank starts again from the round at which they did.
 """
 
 import math
@@ -17,13 +17,12 @@ from feint.models._catalogue import unknown
 from feint.models._turn import PRIOR_MEAN, Turn
 from feint.models.bank.alarm import Alarm
 from feint.models.bank.audit import Audit
-from feint.models.bank.history import MOST_ROUNDS, RecentRounds
-from feint.models.bank.members import MEMBERS, Members, Sample
+from feint.models.bank.history import RecentRounds
+from feint.models.bank.members import CONTEST, MEMBERS, Members, Sample
+from feint.models.bank.schedule import CONTEST_STAGE, FOREST_STAGE, REGRESSION_STAGE, Schedule
 from feint.models.bank.settings import STARTING_VALUES, Settings
 
 _SILENCE_KEPT = 100  # Rounds an action.
-_LONGEST_WAIT = 32_768
-_ONE_STAGE = 500_000  # Past this much work, a refit is spread over three rounds.
 
 
 @cache
@@ -38,16 +37,13 @@ class Ensemble(Model):
     history: RecentRounds
     alarm: Alarm
     audit: Audit
-    since: int  # The round of the last change.
-    next_refit: int
-    next_basis: int
-    stage: int
+    schedule: Schedule
     plays: Floats  # By row, since the last change, as are the next two.
     wins: Floats  # Rewards above the average.
     earnings: Floats
     onset: Scratch[int]
     unstored: Scratch[bool]
-    refuted: Scratch[bool]
+    refuted: Scratch[int]  # The row of an action that the audit has proved the bank wrong about.
 
     def __init__(self, without: str = "", settings: Settings | None = None) -> None:
         left_out = list(filter(None, without.split("+")))
@@ -59,6 +55,7 @@ class Ensemble(Model):
             np.array([member not in left_out for member in MEMBERS]),
         )
         self.history, self.alarm, self.audit = RecentRounds(), Alarm(), Audit()
+        self.schedule = Schedule()
         self.plays, self.wins, self.earnings = np.zeros((3, 0))
 
     def resize(self, features: int, actions: int) -> None:
@@ -72,13 +69,10 @@ class Ensemble(Model):
             self.plays, self.wins, self.earnings = (
                 grown(tally, actions) for tally in self._tallies()
             )
-            self._refit_soon()
+            self.schedule.hurry(basis=True)
 
     def _tallies(self) -> tuple[Floats, Floats, Floats]:
         return self.plays, self.wins, self.earnings
-
-    def _refit_soon(self) -> None:
-        self.next_refit = self.next_basis = self.stage = 0
 
     def forget(self, slots: Ints, rows: Ints) -> None:
         members = self.members
@@ -94,14 +88,14 @@ class Ensemble(Model):
         self.members.sparse.rescale(turn, factor, shift)
         self.members.gauge.rescale(factor, shift)
         if factor == 0.0:  # The first reward to differ from the rest may well be a change.
-            self.since = max(self.since, turn.rounds - _SILENCE_KEPT * turn.offered)
-        if factor == 0.0 or (factor < 0.5 and self._holds_all()):
-            self._refit_soon()
-        elif factor < 0.5:
-            self.next_refit = self.stage = 0
+            self.schedule.since = max(
+                self.schedule.since, turn.rounds - _SILENCE_KEPT * turn.offered
+            )
+        if factor < 0.5:
+            self.schedule.hurry(basis=factor == 0.0 or self._holds_all())
 
     def _holds_all(self) -> bool:
-        return self.history.first <= self.since
+        return self.history.first <= self.schedule.since
 
     @kernel
     def predict(self, turn: Turn) -> None:
@@ -128,28 +122,25 @@ class Ensemble(Model):
 
     @kernel
     def learn_consulted(self, turn: Turn) -> None:
-        members, row = self.members, turn.rows[turn.chosen]
-        target = members.gauge.target(turn.reward, row)
-        self.onset = -1
-        if turn.high > turn.low and self.next_refit > 0:  # Else the targets' units are stale.
+        members, schedule, row = self.members, self.schedule, turn.rows[turn.chosen]
+        target, age = members.gauge.target(turn.reward, row), turn.rounds - schedule.since
+        self.onset, self.refuted = -1, 0
+        if turn.high > turn.low and schedule.next_refit > 0:  # Else the targets' units are stale.
             members.record(turn, target)
             self.onset = self._watch(turn, target)
-        self.refuted = self.audit.refutes(row, turn.reward, turn.probability, self.audit_margin())
-        members.teach(turn, target, turn.rounds - self.since < MOST_ROUNDS)
+            mean, claim = members.means[turn.chosen], members.opinions[turn.chosen, CONTEST]
+            if self.audit.refutes(turn, age, claim if claim < mean else mean, target):
+                self.refuted = row
+        members.teach(turn, target)
         self.plays[row] += 1.0
         self.wins[row] += target > 0.0
         self.earnings[row] += target
         self.unstored = not self.history.has_room(turn.features.count)
         if not self.unstored:
             self._store(turn)
-        due = self.onset >= 0 or self.refuted or turn.rounds + 1 >= self.next_refit
+        due = self.onset >= 0 or self.refuted > 0 or turn.rounds + 1 >= schedule.next_refit
         if due or self.unstored or members.regression.is_full():
             turn.upkeep_due = True
-
-    @kernel
-    def audit_margin(self) -> float:
-        members = self.members
-        return self.audit.margin(members.gauge.centre) if members.contest.size else 0.0
 
     @kernel
     def _watch(self, turn: Turn, target: float) -> int:
@@ -173,26 +164,35 @@ class Ensemble(Model):
             self.history.grow(turn.features.count)
             self._store(turn)
         if self.refuted:
-            self.members.dismiss_contest()
-            self.refuted, self.next_refit, self.stage = False, 0, 0
+            self._answer_audit(self.refuted)
         if self.onset >= 0:
-            self.since = min(self.onset, turn.rounds - 1)
+            self.schedule.since = min(self.onset, turn.rounds - 1)
             self.alarm.restart()
             self.audit.forget(slice(None))
             self.members.stack.restart()
-            self._refit_soon()
-        self.unstored, self.onset = False, -1
+            self.schedule.hurry(basis=True)
+        self.unstored, self.onset, self.refuted = False, -1, 0
         # More threads would not be faster at these sizes, and would change the rounding.
         with _blas().limit(limits=1):
             if self.members.regression.is_full():
                 self.members.regression.flush()
-            if turn.rounds < self.next_refit:
+            if turn.rounds < self.schedule.next_refit:
                 return
             try:
                 self._refit(turn)
             except BaseException:
                 self._clear_members(turn)
                 raise
+
+    def _answer_audit(self, row: int) -> None:
+        """Blame the contest first. With none, the action has changed, and starts afresh."""
+        if self.members.contest.size:
+            self.members.dismiss_contest()
+        else:
+            self.forget(np.zeros(0, int), np.array([row]))
+            self.history.rows[self.history.held()[-1]] = row  # A refit needs one round at least.
+        self.audit.reopen(row)
+        self.schedule.hurry(basis=False)
 
     def _clear_members(self, turn: Turn) -> None:
         """Half a refit, as Ctrl-C leaves, is not safe to run. The next round makes a whole one."""
@@ -203,27 +203,24 @@ class Ensemble(Model):
         self.resize(*sizes)
 
     def _refit(self, turn: Turn) -> None:
-        members, age = self.members, turn.rounds - self.since
-        sample = self._refit_regression(turn, age) if self.stage == 0 else self._sample(turn)
+        members, age = self.members, turn.rounds - self.schedule.since
+        starting = self.schedule.stage == REGRESSION_STAGE
+        sample = self._refit_regression(turn, age) if starting else self._sample(turn)
         work = len(sample.rows) * (sample.inputs.shape[1] + 4 * len(sample.known))
-        last = 2 if work <= _ONE_STAGE else self.stage
-        if self.stage <= 1 <= last:
-            members.refit_contest(turn, sample)
-        if last == 2:
+        stages = self.schedule.advance(turn.rounds, work)
+        if CONTEST_STAGE in stages:
+            members.refit_contest(sample)
+        if FOREST_STAGE in stages:
             members.refit_forest(turn, sample, age)
-        wait = (
-            min(math.ceil(age * (0.25 if age < 1000 else 0.35)), _LONGEST_WAIT) if last == 2 else 1
-        )
-        self.stage, self.next_refit = (last + 1) % 3, turn.rounds + wait
 
     def _refit_regression(self, turn: Turn, age: int) -> Sample:
         """Once the history has overflowed, the basis and the targets' units stand still, so that
         the regression's sums can go on to hold every round."""
-        history, members = self.history, self.members
+        history, members, schedule = self.history, self.members, self.schedule
         basis, regression = members.basis, members.regression
-        anew = self._holds_all() or self.next_basis == 0 or basis.misses_columns(history)
-        if anew and (turn.rounds >= self.next_basis or not self._holds_all()):
-            self.next_basis = turn.rounds + (age // 2 if age > 100 else 0)
+        anew = self._holds_all() or schedule.next_basis == 0 or basis.misses_columns(history)
+        if anew and (turn.rounds >= schedule.next_basis or not self._holds_all()):
+            schedule.note_basis(turn.rounds)
             basis.refit(members.settings, turn, history, age)
             members.contest.size = members.forest.trees = 0
         sample = self._sample(turn, regauge=True, keep_units=not anew)
@@ -236,16 +233,22 @@ class Ensemble(Model):
         else:
             regression.flush()
         if not anew and np.ptp(sample.targets) and not 0.1 < sample.targets.std() < 10:
-            self.next_basis = 0  # The units no longer suit the rewards.
-        regression.refit(members.settings, sample.known, basis.groups, turn.matched)
+            schedule.next_basis = 0  # The units no longer suit the rewards.
+        case = "plain" if np.ptp(sample.rewards) and not sample.contested else "contested"
+        case = "matched" if turn.matched else case
+        regression.refit(members.settings, sample.known, basis.groups, case)
         return sample
 
     def _sample(self, turn: Turn, regauge: bool = False, keep_units: bool = True) -> Sample:
         history, basis, gauge = self.history, self.members.basis, self.members.gauge
-        places = history.held(self.since)
+        places = history.held(self.schedule.since)
         places = places[history.rows[places] > 0]
         inputs, rows = basis.inputs_of(turn.features, history, places), history.rows[places]
-        features, rewards = basis.features_of(inputs), turn.all_to_unit(history.rewards[places])
+        rewards = turn.all_to_unit(history.rewards[places])
+        known = np.flatnonzero(turn.known_actions.last_used)
+        contested = self.members.may_contest(turn, known, rewards)
+        in_full = contested or self.members.contest.size > 0
+        features = basis.features_of(inputs, basis.size if in_full else basis.leading)
         if regauge:
             gauge.refit(turn.rounds, rewards, rows, features, keep_units)
         starts = (turn.all_to_unit(history.matches[places]) - gauge.centre) / gauge.scale
@@ -253,5 +256,4 @@ class Ensemble(Model):
         targets = gauge.targets(rewards, rows) - np.where(
             np.isnan(history.matches[places]), 0, starts
         )
-        known = np.flatnonzero(turn.known_actions.last_used)
-        return Sample(inputs, features, rows, rewards, targets, known)
+        return Sample(inputs, features, rows, rewards, targets, known, contested)

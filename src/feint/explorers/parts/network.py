@@ -6,8 +6,8 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 import numpy as np
 
-from feint.compiled import Floats2, Part, Scratch, Singles, Singles2, kernel
-from feint.compiled.lanes import LANES, dot, larger, load, multiply_add, spread, store
+from feint.compiled import Floats2, Part, Scratch, Singles, Singles2, grown, kernel
+from feint.compiled.lanes import LANES, dot, larger, load, multiply_add, padded, spread, store
 from feint.explorers.parts import weight_files
 from feint.explorers.parts.signals import FIRST_OWN, NAMES
 from feint.models.bank.settings import STARTING_VALUES, Settings
@@ -18,7 +18,10 @@ CORRECTION, BONUS, TEMPERATURE = range(3)
 
 
 class Weights(NamedTuple):
-    """One hidden layer of rectifiers. The three outputs also read the signals directly."""
+    """One hidden layer of rectifiers. The three outputs also read the signals directly.
+
+    The bonus and the temperature come out as logarithms.
+    """
 
     hidden: Floats2  # By signal and unit.
     outputs: Floats2  # By output and unit.
@@ -29,7 +32,7 @@ class Weights(NamedTuple):
 def upper_confidence_weights(width: float = 0.9) -> Weights:
     """The policy that training starts from: a fixed bonus, and almost no chance."""
     direct = np.zeros((3, INPUTS))
-    direct[:, 0] = 0.0, width, -3.0
+    direct[:, 0] = 0.0, np.log(width), -3.5
     return Weights(np.zeros((INPUTS, HIDDEN)), np.zeros((3, HIDDEN)), direct, STARTING_VALUES)
 
 
@@ -41,7 +44,8 @@ class Network(Part):
     activations: Scratch[Singles]
 
     def __init__(self, weights: Weights) -> None:
-        self.hidden, self.outputs, self.direct = weights[:3]
+        self.hidden, self.outputs = weights.hidden, weights.outputs
+        self.direct = grown(weights.direct, 3, padded(INPUTS))
         self.shared_sums, self.activations = np.zeros((2, HIDDEN))
 
     @kernel

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from feint.compiled import Part, Scratch, Singles, kernel
+from feint.compiled.lanes import padded
 from feint.models import Turn
 from feint.models.bank.members import CONTEST, FOREST, REGRESSION
 from feint.models.ensemble import Ensemble
@@ -16,12 +17,12 @@ from feint.models.ensemble import Ensemble
 SHARED = [
     "one", "age", "rivals", "youth", "staleness", "matched", "noise", "average", "contest awake",
     "on labels", "contest lead", "contest weight", "forest weight", "unclaimed",
-    "leader mean", "leader doubt", "leader wins",
+    "leader mean", "leader doubt", "leader wins", "found", "oddness",
 ]  # fmt: skip
 OWN = [
     "gap in doubts", "gap", "share of doubt", "doubt", "novelty", "dispute", "regression tilt",
     "contest tilt", "forest tilt", "contest share", "forest support", "plays", "wins", "earnings",
-    "leads",
+    "leads", "share of plays", "standing",
 ]  # fmt: skip
 NAMES = SHARED + OWN
 FIRST_OWN = len(SHARED)
@@ -42,19 +43,24 @@ class Signals(Part):
 
     staleness: float  # How far decisions are from those that would be made when their rewards come.
     leader: Scratch[int]
+    plays: Scratch[float]  # Of an offered action, on average.
+    prior: Scratch[float]  # The variance that an untried action has in this context.
     values: Scratch[Singles]
 
     def __init__(self) -> None:
-        self.values = np.zeros(len(NAMES))
+        self.values = np.zeros(padded(len(NAMES)))
 
     @kernel
     def describe_round(self, turn: Turn, model: Ensemble) -> None:
-        members, values, leader, claimed = model.members, self.values, 0, 0.0
+        members, values, leader = model.members, self.values, 0
+        claimed = found = self.plays = 0.0
         gauge, weights, contested = members.gauge, members.stack.weights, members.contest.size > 0
         for position in range(turn.offered):
             leader = position if members.means[position] > members.means[leader] else leader
             claimed += gauge.centre + gauge.scale * members.opinions[position, REGRESSION]
-        self.leader, age = leader, float(turn.rounds - model.since)
+            found += model.wins[turn.rows[position]] > 0.0
+            self.plays += model.plays[turn.rows[position]] / turn.offered
+        self.leader, age = leader, float(turn.rounds - model.schedule.since)
         values[0] = 1.0
         values[1] = 1.0 - 2.0 / (1.0 + math.sqrt(age / 300.0))
         values[2] = scarcity(turn.offered - 2.0) if turn.offered > 1 else 1.0
@@ -72,6 +78,9 @@ class Signals(Part):
         values[14] = squash(members.means[leader])
         values[15] = squash(2.0 * math.sqrt(members.variances[leader]))
         values[16] = scarcity(model.wins[turn.rows[leader]])
+        values[17] = found / turn.offered
+        self.prior = members.regression.rough_variance(0, members.basis.features) + 1e-12
+        values[18] = squash(self.prior)
 
     @kernel
     def describe_action(self, turn: Turn, model: Ensemble, position: int) -> float:
@@ -91,9 +100,7 @@ class Signals(Part):
         values[1] = squash(gap)
         values[2] = doubt / unit
         values[3] = squash(2.0 * doubt)
-        values[4] = (variance + 1e-12) / (
-            variance + members.regression.usual_variances[row] + 2e-12
-        )
+        values[4] = math.sqrt(variance / (variance + self.prior))
         values[5] = math.sqrt(dispute) / unit
         for member in range(3):
             tilt = members.opinions[position, member] - members.opinions[leader, member] - gap
@@ -104,4 +111,6 @@ class Signals(Part):
         values[12] = scarcity(model.wins[row])
         values[13] = squash(model.earnings[row] / (model.plays[row] + 2.0))
         values[14] = gap == 0.0
+        values[15] = (model.plays[row] + 1.0) / (model.plays[row] + self.plays + 2.0)
+        values[16] = squash(members.regression.weights[row, 0] - members.regression.weights[0, 0])
         return unit

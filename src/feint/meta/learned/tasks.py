@@ -11,18 +11,19 @@ from feint.compiled import Floats, Floats2, Ints
 from feint.features import read_block
 from feint.formats import Table
 from feint.meta.catalogue_tasks import catalogue_task
-from feint.meta.learned.worlds import Random, draw_world, log_uniform, standardised
+from feint.meta.learned.worlds import Random, draw_lines, draw_world, log_uniform, standardised
 from feint.simulation.task import Task
 
 _LONGEST = 6000
 
 KINDS = {
-    "labels": 0.46,
-    "noisy labels": 0.24,
-    "clicks": 0.15,
-    "numbers": 0.07,
-    "no signal": 0.04,
-    "catalogue": 0.04,
+    "labels": 0.43,
+    "noisy labels": 0.33,
+    "clicks": 0.1,
+    "numbers": 0.04,
+    "linear": 0.04,
+    "no signal": 0.03,
+    "catalogue": 0.03,
 }
 
 
@@ -49,9 +50,10 @@ def draw_lesson(random: Random, kind: str | None = None, rounds: int | None = No
         return Lesson(kind, *catalogue_task(random, rounds or int(log_uniform(random, 100, 600))))
     shortest, longest = (100, 3000) if kind in ("labels", "numbers") else (1000, _LONGEST)
     rounds = rounds or int(log_uniform(random, shortest, longest))
-    most = random.choice([3, 8, 16, 60], p=[0.33, 0.42, 0.19, 0.06])
-    actions = min(int(log_uniform(random, max(2, most / 2.5), most)), rounds // 12)
-    contexts, scores = draw_world(random, rounds, actions)
+    crowded = 0.2 if kind == "labels" else 0.04
+    most = random.choice([3, 8, 16, 70], p=[0.38 - crowded / 2, 0.4 - crowded / 2, 0.22, crowded])
+    actions = min(int(log_uniform(random, max(2, most / 4), most)), rounds // 8)
+    contexts, scores = (draw_lines if kind == "linear" else draw_world)(random, rounds, actions)
     if kind != "labels" and random.random() < 0.2:
         scores = _drift(random, scores)
     expected, rewards = _PAYMENTS[kind](random, scores)
@@ -110,7 +112,8 @@ def _noisy_labels(random: Random, scores: Floats2) -> tuple[Floats2, Floats2]:
     chances, right = _right_actions(random, scores)
     high = log_uniform(random, 0.1, 1.0)
     low, factor = high * random.uniform(0, 0.5), np.exp(_mood(random, scores) / 2)
-    expected, now = (np.minimum(factor * (low + (high - low) * p), 1) for p in (chances, right))
+    lows, highs = np.minimum(factor * low, 1), np.minimum(factor * high, 1)
+    expected, now = (lows + (highs - lows) * share for share in (chances, right))
     return _sell(random, expected, random.random(now.shape) < now)
 
 
@@ -132,6 +135,10 @@ def _numbers(random: Random, scores: Floats2) -> tuple[Floats2, Floats2]:
     return expected, expected + log_uniform(random, 0.1, 4) * noise
 
 
+def _linear(random: Random, scores: Floats2) -> tuple[Floats2, Floats2]:
+    return scores, scores + log_uniform(random, 0.3, 4) * random.normal(size=scores.shape)
+
+
 def _no_signal(random: Random, scores: Floats2) -> tuple[Floats2, Floats2]:
     rates = log_uniform(random, 0.02, 0.9) * random.uniform(0.2, 1, scores.shape[1])
     chances = np.tile(rates, (len(scores), 1))
@@ -143,6 +150,7 @@ _PAYMENTS = {
     "noisy labels": _noisy_labels,
     "clicks": _clicks,
     "numbers": _numbers,
+    "linear": _linear,
     "no signal": _no_signal,
 }
 

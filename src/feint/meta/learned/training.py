@@ -22,7 +22,8 @@ from feint.explorers.parts.network import (
 from feint.formats import Table
 from feint.meta.check import check
 from feint.meta.learned.evolution import Family, descend, play, probe
-from feint.meta.learned.imitation import Advice, advise, imitate
+from feint.meta.learned.expert import Advice, advise
+from feint.meta.learned.imitation import imitate, information_line, join
 from feint.meta.learned.tasks import Lesson, draw_lesson, table_lesson
 from feint.models._checks import whole
 from feint.simulation.executors import Workers, open_workers
@@ -77,25 +78,27 @@ class _Run:
 
     def family(self, start: Weights) -> Family:
         """On the user's tables, the shipped network is kept, and only the second phase runs."""
-        weights, look_ahead = start, np.zeros(len(start.hidden))
+        weights = start
         gathered: list[Advice] = []
         for step in range(1 if self.tables else _ROLL_INS):
-            count = self.episodes * (1 if self.tables else 5)
+            count = self.episodes * (1 if self.tables else 8)
             gathered += self.lessons(_IMITATION, step, count, advise, weights)
-            if not any(len(advice.signals) for advice in gathered):
+            if not len((advice := join(gathered)).stakes):
                 raise ValueError("The tables are too short to learn from. Give at least 50 rows.")
             if not self.tables:
-                weights, look_ahead = imitate(start, gathered, self.seed)
-        signals = np.concatenate([advice.signals for advice in gathered]).astype(float)
-        return Family(weights, look_ahead, signals.mean(axis=0), signals.std(axis=0))
+                weights = imitate(start, advice, self.seed)
+        signals = advice.signals[advice.units > 0].astype(float)
+        line = information_line(advice)
+        line /= (signals @ line).std() or 1.0
+        return Family(weights, line, signals.mean(axis=0), signals.std(axis=0))
 
 
 def train(
     tables: Sequence[Table] = (),
     *,
     seed: int = 0,
-    iterations: int = 20,
-    episodes: int = 80,
+    iterations: int = 36,
+    episodes: int = 100,
     checkpoint: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -123,7 +126,7 @@ def train(
             gradients = run.lessons(_EVOLUTION, len(points), episodes, probe, family, points[-1])
             points.append(descend(points[-1], gradients))
         # The last steps' average is less noisy than the last step.
-        weights = family.at(np.mean(points[iterations - iterations // 4 : iterations + 1], axis=0))
+        weights = family.at(np.mean(points[iterations - iterations // 3 : iterations + 1], axis=0))
         regrets = np.array(run.lessons(_CHECK, 0, 2 * episodes, _compare, [weights, start]))
     report(iterations + 2, iterations + 2)
     return Trained(weights, {**recipe, "iterations": iterations}, regrets)

@@ -17,11 +17,8 @@ def log_uniform(random: Random, low: float, high: float) -> float:
 def draw_world(random: Random, rounds: int, actions: int) -> tuple[pl.DataFrame, Floats2]:
     """Contexts, and by round and action the log-odds, up to a constant, of being the right one."""
     traits = int(log_uniform(random, 2, 30))
-    popularity = (
-        -random.uniform(0, 1.8) * (random.random() < 0.7) * np.log1p(random.permutation(actions))
-    )
-    if actions == 2:
-        popularity *= 2
+    skew = random.uniform(0, random.choice([0.0, 1.8, 4.0], p=[0.27, 0.5, 0.23]))
+    popularity = -skew * np.log1p(random.permutation(actions)) * (1.5 if actions == 2 else 1)
     if random.random() < 0.5:
         hidden, scores = _clusters(random, rounds, traits, popularity)
     else:
@@ -30,6 +27,13 @@ def draw_world(random: Random, rounds: int, actions: int) -> tuple[pl.DataFrame,
         strength = log_uniform(random, 0.5, 12)
         scores = strength * shape(random, hidden, actions) + popularity * (1 + strength / 4)
     return _observe(random, hidden), scores
+
+
+def draw_lines(random: Random, rounds: int, actions: int) -> tuple[pl.DataFrame, Floats2]:
+    """Contexts, and scores that are linear in them and unrelated between actions."""
+    contexts = random.normal(size=(rounds, int(log_uniform(random, 2, 30))))
+    offsets = random.choice([0.0, 0.7]) * random.normal(size=actions)
+    return pl.DataFrame(contexts), _linear(random, contexts, actions) + offsets
 
 
 def standardised(scores: Floats2) -> Floats2:
@@ -45,7 +49,7 @@ def _relevance(random: Random, traits: int) -> Any:
 def _clusters(random: Random, rounds: int, traits: int, popularity: Any) -> tuple[Floats2, Floats2]:
     """Each action is right for a few Gaussian clusters of contexts."""
     actions, each = len(popularity), random.choice([1, 1, 2, 4])
-    apart = log_uniform(random, 0.8, 7) * _relevance(random, traits)
+    apart = log_uniform(random, 0.8, 9) * _relevance(random, traits)
     centres = apart * (
         random.normal(size=(actions, 1, traits)) + 0.6 * random.normal(size=(actions, each, traits))
     )
@@ -96,7 +100,7 @@ def _observe(random: Random, hidden: Floats2) -> pl.DataFrame:
     rounds, traits = hidden.shape
     seen = (hidden - hidden.mean(axis=0)) / hidden.std(axis=0)
     if random.random() < 0.35:
-        width = int(traits * log_uniform(random, 1, 6))
+        width = int(traits * log_uniform(random, 1, 6 if rounds > 1000 else 20))
         seen = seen @ random.normal(size=(traits, width)) / np.sqrt(traits)
         seen += log_uniform(random, 0.05, 0.7) * random.normal(size=seen.shape)
     useless = int(log_uniform(random, 1, 40)) * (random.random() < 0.4)

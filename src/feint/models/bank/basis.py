@@ -58,22 +58,21 @@ class KernelBasis(Part):
     landmark_norms: Singles
     sharpness: float
     softness: float
-    projection: Singles2  # From the scaled inputs and the similarities, side by side.
-    offsets: Singles
+    projection: Singles2  # From `joined`.
     size: int
     leading: int  # How many features the regression can afford.
     groups: Ints  # By feature: INTERCEPT, LINEAR or CURVED.
     relevance: Floats  # By slot.
     inputs: Scratch[Singles]
-    joined: Scratch[Singles]
+    joined: Scratch[Singles]  # The scaled inputs, the similarities, and a lane that starts with 1.
     features: Scratch[Singles]
 
     def __init__(self) -> None:
         self.column_of, self.groups = np.zeros(0, int), np.zeros(1, int)
         self.relevance = np.zeros(0)
-        self.centres, self.scales, self.landmark_norms, self.inputs, self.joined = np.zeros((5, 0))
-        self.landmarks, self.projection = np.zeros((0, 0)), np.zeros((LANES, 0))
-        self.size, self.offsets = 1, np.eye(LANES)[0]
+        self.centres, self.scales, self.landmark_norms, self.inputs = np.zeros((4, 0))
+        self.landmarks, self.projection = np.zeros((0, 0)), grown(np.ones((1, 1)), LANES, LANES)
+        self.size, self.joined = 1, np.zeros(LANES)
         self.features = np.zeros(MOST_FEATURES)
 
     def resize(self, slots: int) -> None:
@@ -113,10 +112,9 @@ class KernelBasis(Part):
         for i in range(0, width, LANES):
             store(joined, i, (load(inputs, i) - load(self.centres, i)) * load(self.scales, i))
         multiply(self.landmarks, joined, len(self.landmarks), joined[width:])
-        self._to_similarities(joined[width:], joined)
+        self._to_similarities(joined[width:-LANES], joined)
+        joined[-LANES] = 1.0
         multiply(self.projection, joined, padded(size), features)
-        for i in range(0, size, LANES):
-            store(features, i, load(features, i) + load(self.offsets, i))
 
     def _choose_columns(self, history: RecentRounds) -> None:
         """Give a column to each slot that recurs, the commonest first."""
@@ -143,11 +141,13 @@ class KernelBasis(Part):
         self._all_to_similarities(products, scaled)
         return products
 
-    def features_of(self, inputs: Singles2) -> Singles2:
+    def features_of(self, inputs: Singles2, size: int) -> Singles2:
+        """The first `size` features of many contexts."""
         scaled, width = (inputs - self.centres) * self.scales, len(self.scales)
-        features: Singles2 = self._similarities(scaled) @ self.projection[:, width:].T
-        features += scaled @ self.projection[:, :width].T
-        features += self.offsets
+        projection = self.projection[: padded(size)]
+        features: Singles2 = self._similarities(scaled) @ projection[:, width:-LANES].T
+        features += scaled @ projection[:, :width].T
+        features += projection[:, -LANES]
         return features
 
     def note_relevance(self, importances: Floats, weight: float) -> None:
@@ -170,7 +170,7 @@ class KernelBasis(Part):
         count, width = landmarks.shape
         self.landmarks = grown(landmarks, padded(count))
         self.landmark_norms = (self.landmarks**2).sum(axis=1)
-        self.joined = np.zeros(width + padded(count), np.float32)
+        self.joined = np.zeros(width + padded(count) + LANES, np.float32)
         axes = _principal_axes(scaled if width <= count else landmarks)
         similarities = self._similarities(landmarks)[:, :count].astype(float)
         self._lay_out(axes, *_curves(landmarks @ axes, similarities, settings["overlap"]))
@@ -179,8 +179,7 @@ class KernelBasis(Part):
         """Stretch the columns that have mattered, keeping the contexts' mean square at 1."""
         slots = np.flatnonzero(self.column_of >= 0)
         weights, variances = np.zeros(inputs.shape[1]), inputs.var(axis=0)
-        relevance = self.relevance[slots] / (variances[self.column_of[slots]] + 0.2)
-        weights[self.column_of[slots]] = least_relevance + relevance
+        weights[self.column_of[slots]] = least_relevance + self.relevance[slots]
         weights[variances < 1e-8] = 0.0
         self.centres = inputs.mean(axis=0)
         self.scales = np.sqrt(weights / (weights @ variances or 1))
@@ -195,13 +194,12 @@ class KernelBasis(Part):
         projection[groups == LINEAR, :width] = axes.T[:linear]
         projection[groups == CURVED, :width] = -(axes @ removed[1:, :curved]).T
         projection[groups == CURVED, width : width + len(curves)] = curves.T[:curved]
-        offsets = np.r_[1.0, np.zeros(linear), -removed[0, :curved]]
+        projection[:, -LANES] = np.r_[1.0, np.zeros(linear), -removed[0, :curved]]
         late = np.arange(1 + max(leading - 17, leading * 3 // 4), 1 + linear)
         early = np.delete(np.arange(len(groups)), late)
         order = np.insert(early, min(leading, len(early)), late)
         self.size, self.groups = len(groups), groups[order]
         self.projection = grown(projection[order], padded(self.size))
-        self.offsets = grown(offsets[order], padded(self.size))
 
 
 def _distinct_rows(points: Singles2, random: np.random.Generator) -> Singles2:

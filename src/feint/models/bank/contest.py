@@ -13,6 +13,7 @@ import numpy as np
 from feint.compiled import Floats, Floats2, Ints, Part, Scratch, Singles, Singles2, grown, kernel
 from feint.compiled.lanes import add_scaled, dot, padded
 from feint.models._cholesky import absorb, inverse_cholesky, packed, whiten
+from feint.models.bank.basis import KernelBasis
 from feint.models.bank.bounds import clamp
 from feint.models.bank.evidence import by_group, evidence_step
 from feint.models.bank.settings import Settings
@@ -74,6 +75,7 @@ class Contest(Part):
     """After `predict`, `shares` has each row's chance of being right."""
 
     size: int  # 0 while it sleeps.
+    folded: bool  # Whether `weights` apply to what the features are made from.
     sharpness: float
     failure_weight: float
     step: float
@@ -98,13 +100,12 @@ class Contest(Part):
         return self.size > 0 and row < len(self.known) and self.known[row] > 0.0
 
     @kernel
-    def predict(self, features: Singles) -> None:
+    def predict(self, basis: KernelBasis) -> None:
         if self.size == 0:
             return
+        features, size = basis.joined if self.folded else basis.features, self.weights.shape[1]
         for row in range(len(self.known)):
-            self.scores[row] = (
-                dot(self.weights[row], features, self.size) if self.known[row] else 0.0
-            )
+            self.scores[row] = dot(self.weights[row], features, size) if self.known[row] else 0.0
         softmax(self.scores, self.known, self.sharpness, self.shares)
 
     @kernel
@@ -116,6 +117,10 @@ class Contest(Part):
         for row in range(len(self.known)):
             error = self.step * (self.labels[row] - self.shares[row]) * noise
             add_scaled(self.weights[row], self.gain, error / total, self.size)
+
+    def fold(self, basis: KernelBasis) -> None:
+        """Give up `learn` until the next refit, so that a round need not work out every feature."""
+        self.weights, self.folded = grown(self.weights @ basis.projection), True
 
     def forget(self, rows: Ints) -> None:
         self.known[rows[rows < len(self.known)]] = 0.0
@@ -129,11 +134,11 @@ class Contest(Part):
     def refit(
         self,
         settings: Settings,
-        features: Singles2,
         groups: Ints,
+        known: Ints,
+        features: Singles2,
         rows: Ints,
         rewards: Floats,
-        known: Ints,
     ) -> None:
         width, size = padded(int(known[-1]) + 1), len(groups)
         self.size, self.known = size, np.isin(np.arange(width), known)
@@ -168,7 +173,7 @@ class Contest(Part):
             else:
                 _relabel(left_out, self.known, _USUAL_SHARPNESS, rows, rewards, shares, labels)
         self.weights = grown((moments.T @ root).astype(np.float32), width, padded(size))
-        self.factor = packed(root)
+        self.factor, self.folded = packed(root), False
 
     def _weigh_evidence(
         self, settings: Settings, groups: Ints, root: Floats2, moments: Singles2, errors: Singles2

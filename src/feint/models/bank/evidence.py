@@ -19,7 +19,7 @@ def evidence_step(
     learned: Floats,
     copies: int,
 ) -> Floats:
-    """Move each group's variance toward the mode of the evidence times a log-normal prior.
+    """Move each group's variance toward the mode of the evidence times a Student prior on its log.
 
     By feature, `squares` is the posterior means' summed squares over the prior variance, and
     `learned` is how many of its `copies` weights the data has pinned down.
@@ -28,5 +28,7 @@ def evidence_step(
     # The expected curvature, or the observed one where that is larger, so that no step overshoots.
     curvatures = np.maximum(learned**2 / copies, squares - learned)
     curvature = np.bincount(groups, curvatures, len(variances)) / 2
-    step = (slope - np.log(variances / usual) / latitude**2) / (curvature + latitude**-2)
+    away = np.log(variances / usual)
+    pull = 1 / (latitude**2 + away**2 / 4)
+    step = (slope - away * pull) / (curvature + pull)
     return variances * np.exp(step.clip(-1.0, 1.0))  # type: ignore[no-any-return]

@@ -24,7 +24,7 @@ from feint.compiled.lanes import LANES, add_scaled, clear, load, multiply_add, s
 from feint.models.bank.grower import Grower
 from feint.models.bank.settings import Settings
 
-_TREES = 24
+_TREES = {"label": 24, "reward": 12}
 _MOST_LEAVES = 1024
 _MOST_CELLS = 800_000
 
@@ -107,35 +107,37 @@ class Forest(Part):
             self._add(tree, self.leaves[tree], labels, row, target, weight)
 
     @kernel
-    def _grow(self, grower: Grower, labels: Singles2, rows: Ints, targets: Floats) -> None:
-        spans = grower.spans
+    def _grow(
+        self,
+        grower: Grower,
+        spans: Ints2,
+        smallest: int,
+        labels: Singles2,
+        rows: Ints,
+        targets: Floats,
+    ) -> None:
         for tree in range(self.trees):
-            if not grower.by_class:
-                grower.draw_classes(labels)
+            if not grower.by_kind:
+                grower.draw_kinds(labels)
             spans[0, 0], spans[0, 1] = 0, len(rows)
             node, nodes, leaves = 0, 1, 0
             while node < nodes:
-                first, last, column, cut = spans[node, 0], spans[node, 1], -1, 0.0
-                if last - first >= grower.smallest and nodes + 2 <= self.links.shape[1]:
-                    column, cut = grower.split(first, last)
-                if column >= 0:
-                    self.links[tree, node], self.cuts[tree, node] = nodes << 16 | column, cut
-                    middle = grower.partition(first, last, column, self.cuts[tree, node])
+                first, last, place, cut = spans[node, 0], spans[node, 1], -1, 0.0
+                if last - first >= smallest and nodes + 2 <= self.links.shape[1]:
+                    place, cut = grower.split(first, last)
+                if place >= 0:
+                    self.links[tree, node] = nodes << 16 | grower.columns[place]
+                    self.cuts[tree, node] = cut
+                    middle = grower.partition(first, last, place, cut)
                     spans[nodes, 0], spans[nodes, 1] = first, middle
                     spans[nodes + 1, 0], spans[nodes + 1, 1] = middle, last
                     nodes += 2
                 else:
                     self.links[tree, node] = ~leaves << 16
                     for at in grower.order[first:last]:
-                        weight = 0.0 if grower.by_class else grower.weights[at]
-                        self._add(
-                            tree,
-                            leaves,
-                            labels[0 if grower.by_class else at],
-                            rows[at],
-                            targets[at],
-                            weight,
-                        )
+                        weight = 0.0 if grower.by_kind else float(grower.weights[at])
+                        label = labels[0 if grower.by_kind else at]
+                        self._add(tree, leaves, label, rows[at], targets[at], weight)
                     leaves += 1
                 node += 1
 
@@ -150,40 +152,24 @@ class Forest(Part):
         width: int,
     ) -> Floats:
         """Grow on the contest's `labels`, if given. Returns how much each column mattered."""
-        count, grower = len(rows), Grower()
-        grower.random, grower.columns, grower.by_class = random, inputs.T, labels is None
-        grower.varied = np.flatnonzero(np.ptp(grower.columns, axis=1) > 0)
-        importances = grower.importances = np.zeros(inputs.shape[1])
-        self.trees, self.width = _TREES if len(grower.varied) else 0, width
+        count, on = len(rows), "reward" if labels is None else "label"
+        grower = Grower(random, inputs, width, settings[f"{on}_tries"])
+        self.trees, self.width = _TREES[on] if len(grower.columns) else 0, width
+        grower.by_kind, self.prior = labels is None, settings[f"{on}_prior"]
         if labels is None:
             labels = np.zeros((1, width), np.float32)
             grower.kinds, grower.weights, grower.values = rows, np.ones(count), targets
-            grower.smallest, self.prior = (
-                2 + int(settings["reward_leaf"] * math.sqrt(count)),
-                settings["reward_prior"],
-            )
-            self.trees //= 2
+            smallest = 2 + int(settings["reward_leaf"] * math.sqrt(count))
         else:
             grower.kinds = np.zeros(count, int)
-            grower.weights = grower.values = confidence(labels)
-            grower.smallest, self.prior = (
-                max(2, round(settings["label_leaf"])),
-                settings["label_prior"],
-            )
-        grower.tries = min(math.ceil(settings["tries"] * math.sqrt(len(grower.varied))) + 1, 32)
+            grower.weights = grower.values = np.einsum("ij,ij->i", labels, labels).clip(1e-3, 1)
+            smallest = 2 + int(settings["label_leaf"] * math.sqrt(count - targets.sum()))
         leaves = min(
-            2 * count // grower.smallest + 2, _MOST_CELLS // (width * self.trees or 1), _MOST_LEAVES
+            2 * count // smallest + 2, _MOST_CELLS // (width * self.trees or 1), _MOST_LEAVES
         )
-        grower.order, grower.spans = np.arange(count), np.zeros((2 * leaves, 2), int)
-        grower.sums, grower.present = np.zeros((4, width)), np.zeros(width, int)
-        self.links, self.cuts = (
-            np.zeros((self.trees, 2 * leaves - 1), t) for t in (int, np.float32)
-        )
+        spans, nodes = np.zeros((2 * leaves, 2), int), (self.trees, 2 * leaves - 1)
+        self.links, self.cuts = np.zeros(nodes, int), np.zeros(nodes, np.float32)
         self.sums, self.weights = np.zeros((2, self.trees, leaves, width), np.float32)
         self.means, self.support = np.zeros((2, width))
-        self._grow(grower, labels, rows, targets)
-        return importances
-
-
-def confidence(labels: Singles2) -> Floats:
-    return np.einsum("ij,ij->i", labels, labels).clip(1e-3, 1).astype(float)  # type: ignore[no-any-return]
+        self._grow(grower, spans, smallest, labels, rows, targets)
+        return grower.importances

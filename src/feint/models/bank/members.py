@@ -19,7 +19,9 @@ from feint.models.sgd import SGD
 
 MEMBERS = ["regression", "contest", "forest", "sgd", "match"]
 REGRESSION, CONTEST, FOREST, SPARSE, MATCH = range(5)
-_CONTENDERS = 8
+_MATURE = 3000  # Rounds.
+_MOST_EXACT, _MOST_EXACT_MATURE = 8, 3
+_HOPE = 3.0  # An action contends if this many rough deviations would make it the leader.
 _ABSURD = 1e3  # As a member on the unit scale becomes when one outlier stretches that scale.
 
 
@@ -32,10 +34,11 @@ class Sample(NamedTuple):
     rewards: Floats
     targets: Floats
     known: Ints
+    contested: bool  # Whether the contest is to be fitted.
 
 
 class Members(Part):
-    """Everything here is in the targets' units. `means` to `opinions` are by position."""
+    """Everything here is in the targets' units. `means` to `hopes` are by position."""
 
     gauge: Gauge
     basis: KernelBasis
@@ -46,11 +49,15 @@ class Members(Part):
     stack: Stack
     allowed: Floats
     on_labels: bool  # Whether the forest was grown on the contest's labels.
+    mature: bool  # Whether single rounds have come to matter less than their cost.
     lead: float  # Of the contest over the regression, in nats.
     means: Scratch[Floats]
     variances: Scratch[Floats]
     disputes: Scratch[Floats]  # The variance among members.
     opinions: Scratch[Floats2]
+    hopes: Scratch[Floats]  # Minus infinity for an action that does not contend.
+    contenders: Scratch[int]
+    certain: Scratch[int]  # The position of a leader that leads beyond all doubt, or -1.
     errors: Scratch[Floats]
     leaders: Scratch[Floats]
 
@@ -66,8 +73,8 @@ class Members(Part):
         usual = np.array([settings.get(f"{member}_weight", 1.0) for member in MEMBERS])
         self.stack = Stack(usual, settings["pull"], settings["fade"])
         self.opinions = np.zeros((MAX_ACTIONS, len(MEMBERS)))
-        self.means, self.variances, self.disputes = np.zeros((3, MAX_ACTIONS))
-        self.errors, self.leaders = np.zeros(len(MEMBERS)), np.zeros(_CONTENDERS + 1)
+        self.means, self.variances, self.disputes, self.hopes = np.zeros((4, MAX_ACTIONS))
+        self.errors, self.leaders = np.zeros(len(MEMBERS)), np.zeros(_MOST_EXACT + 1)
 
     @kernel
     def head_start(self, turn: Turn, position: int) -> float:
@@ -77,11 +84,12 @@ class Members(Part):
 
     @kernel
     def consult(self, turn: Turn) -> None:
-        """Fill `opinions`, `means` and `disputes`. A member with no view echoes the regression."""
+        """Fill all that is by position. A member with no view echoes the regression."""
         basis, gauge, contest, forest = self.basis, self.gauge, self.contest, self.forest
         awake, weights = self.stack.awake, self.stack.weights
-        basis.read(turn.features, contest.size if contest.size else self.regression.size)
-        contest.predict(basis.features)
+        in_full = contest.size > 0 and not contest.folded
+        basis.read(turn.features, contest.size if in_full else self.regression.size)
+        contest.predict(basis)
         forest.predict(basis.inputs)
         if awake[SPARSE]:
             self.sparse.read(turn)
@@ -111,29 +119,49 @@ class Members(Part):
             for member in range(len(weights)):
                 dispute += weights[member] * (opinions[member] - mean) * (opinions[member] - mean)
             self.means[position], self.disputes[position] = mean, dispute
+            variance = self.regression.rough_variance(row, basis.features)
+            self.variances[position] = self._with_match(turn, position, variance)
+        self._screen(turn.offered)
+
+    @kernel
+    def _with_match(self, turn: Turn, position: int, variance: float) -> float:
+        if not turn.matched:
+            return variance
+        own = 1.0 - self.stack.weights[MATCH]
+        match = turn.match_variances[position] + turn.match_noise * turn.record_variances[position]
+        return own * own * variance + match / self.gauge.scale**2  # type: ignore[no-any-return]
+
+    @kernel
+    def _screen(self, offered: int) -> None:
+        means, leader, self.contenders = self.means, 0, 0
+        for position in range(offered):
+            leader = position if means[position] > means[leader] else leader
+        best, self.certain = means[leader], leader
+        least = best - _HOPE * math.sqrt(self.variances[leader])
+        for position in range(offered):
+            doubt = math.sqrt(self.variances[position] + 0.25 * self.disputes[position])
+            contends = means[position] + _HOPE * doubt >= best
+            self.hopes[position] = means[position] + 0.5 * _HOPE * doubt if contends else -math.inf
+            self.contenders += contends
+            if position != leader and (contends or means[position] >= least):
+                self.certain = -1
 
     @kernel
     def doubt(self, turn: Turn) -> None:
-        """Fill `variances`. Only the few actions that could be best are worth an exact one."""
-        regression, leaders, variances = self.regression, self.leaders, self.variances
-        hopes, own = turn.variances, 1.0 - self.stack.weights[MATCH]
-        for rank in range(len(leaders)):
+        """Make the variances of the few most hopeful actions exact."""
+        leaders, features = self.leaders, self.basis.features
+        most = _MOST_EXACT_MATURE if self.mature else _MOST_EXACT
+        for rank in range(most + 1):
             leaders[rank] = -math.inf
         for position in range(turn.offered):
-            variances[position] = regression.usual_variances[turn.rows[position]]
-            hope = hopes[position] = self.means[position] + 1.5 * math.sqrt(variances[position])
-            for rank in range(len(leaders) if hope > leaders[_CONTENDERS] else 0):
+            hope = self.hopes[position]
+            for rank in range(most + 1 if hope > leaders[most] else 0):
                 if hope > leaders[rank]:
                     leaders[rank], hope = hope, leaders[rank]
         for position in range(turn.offered):
-            if hopes[position] > leaders[_CONTENDERS]:
-                variances[position] = regression.variance(turn.rows[position], self.basis.features)
-            if turn.matched:
-                match = (
-                    turn.match_variances[position]
-                    + turn.match_noise * turn.record_variances[position]
-                )
-                variances[position] = own * own * variances[position] + match / self.gauge.scale**2
+            if self.hopes[position] > leaders[most]:
+                variance = self.regression.variance(turn.rows[position], features)
+                self.variances[position] = self._with_match(turn, position, variance)
 
     @kernel
     def record(self, turn: Turn, target: float) -> None:
@@ -142,16 +170,18 @@ class Members(Part):
         self.stack.record(self.errors)
 
     @kernel
-    def teach(self, turn: Turn, target: float, young: bool) -> None:
-        """Learn the round just consulted on. The contest takes single rounds only while `young`."""
+    def teach(self, turn: Turn, target: float) -> None:
+        """Learn the round just consulted on. Once mature, one that was not in doubt can wait."""
         contest, features, row = self.contest, self.basis.features, turn.rows[turn.chosen]
         target -= self.head_start(turn, turn.chosen)
         if self.forest.holds(row) and not self.on_labels:
             self.forest.learn(contest.labels, row, target - self.regression.mean(0, features), 0.0)
-        self.regression.learn(row, features, target)
+        if turn.chosen != self.certain or not self.mature:
+            self.regression.learn(row, features, target)
+        self.regression.keep(row, features, target)
         if contest.holds(row):
             label(contest.shares, row, turn.reward, contest.labels)
-            if young:
+            if not contest.folded:
                 contest.learn(features, turn.reward)
             if self.forest.holds(row) and self.on_labels:
                 confidence = dot(contest.labels, contest.labels, len(contest.labels))
@@ -163,38 +193,33 @@ class Members(Part):
         """Put it to sleep until the next change."""
         self.lead = -self.settings["contest_patience"]
         self.stack.set_awake(CONTEST, False)
+        self.contest.size = 0
 
-    def refit_contest(self, turn: Turn, sample: Sample) -> None:
+    def may_contest(self, turn: Turn, known: Ints, rewards: Floats) -> bool:
         """The contest sleeps once its record has refuted it, and where it cannot apply."""
-        rivals = len(sample.known)
         if self.stack.awake[CONTEST] or not self.stack.rounds:
-            self.lead = self.stack.lead(
-                CONTEST, REGRESSION, self.settings["contest_allowance"] / self.gauge.scale**2
-            )
-        applies = (
-            1 < rivals < 2 * turn.offered and sample.known[-1] < MOST_RIVALS and not turn.matched
-        )
-        two_valued = np.ptp(sample.rewards) == 1 and np.mean(sample.rewards % 1 == 0) > 0.9
-        if (
-            applies
-            and two_valued
-            and self.allowed[CONTEST]
+            # With many rivals it starts slowly, even where its premise holds.
+            allowance = self.settings["contest_allowance"] * (turn.offered - 1) ** 0.4
+            self.lead = self.stack.lead(CONTEST, REGRESSION, allowance / self.gauge.scale**2)
+        return bool(
+            self.allowed[CONTEST]
+            and not turn.matched
             and self.lead > -self.settings["contest_patience"]
-        ):
-            self.contest.refit(
-                self.settings,
-                sample.features,
-                self.basis.groups,
-                sample.rows,
-                sample.rewards,
-                sample.known,
-            )
-        else:
-            self.contest.size = 0
+            and 1 < len(known) < 2 * turn.offered
+            and known[-1] < MOST_RIVALS
+            and np.ptp(rewards) == 1
+            and np.mean(rewards % 1 == 0) > 0.9
+        )
+
+    def refit_contest(self, sample: Sample) -> None:
+        self.contest.size = 0
+        if sample.contested:
+            rounds = sample.features, sample.rows, sample.rewards
+            self.contest.refit(self.settings, self.basis.groups, sample.known, *rounds)
         self.stack.set_awake(CONTEST, self.contest.size > 0)
 
     def refit_forest(self, turn: Turn, sample: Sample, age: int) -> None:
-        inputs, features, rows, rewards, targets, known = sample
+        inputs, features, rows, rewards, targets, known, _ = sample
         self.on_labels = self.contest.size > 0 and self.lead > -self.settings["label_patience"]
         labels = self.contest.labels_of(features, rows, rewards) if self.on_labels else None
         if self.allowed[FOREST]:
@@ -202,9 +227,12 @@ class Members(Part):
             importances = self.forest.refit(
                 self.settings, turn.random, inputs, rows, values, labels, padded(int(known[-1]) + 1)
             )
-            self.basis.note_relevance(
-                importances, 0.6 * age / (age + self.settings["relevance_rounds"])
-            )
+            wins = np.count_nonzero(targets > 0)
+            patience = self.settings["label_relevance" if self.on_labels else "reward_relevance"]
+            self.basis.note_relevance(importances, 0.6 * wins / (wins + patience))
+        self.mature = age >= _MATURE
+        if self.contest.size and self.mature:
+            self.contest.fold(self.basis)
         rivals = max(turn.offered - 1, 1)
         self.stack.pull = self.settings["pull"] * rivals ** min(self.settings["pull_growth"], 2)
         self.stack.set_awake(FOREST, self.forest.trees > 0)

@@ -21,7 +21,17 @@ from feint.compiled import (
     grown,
     kernel,
 )
-from feint.compiled.lanes import add_scaled, dot, padded
+from feint.compiled.lanes import (
+    LANES,
+    add_scaled,
+    dot,
+    load,
+    multiply_add,
+    padded,
+    spread,
+    store,
+    total,
+)
 from feint.models._cholesky import absorb, inverse_cholesky, packed, whiten
 from feint.models.bank.basis import MOST_FEATURES
 from feint.models.bank.evidence import by_group, evidence_step
@@ -65,7 +75,7 @@ class JointRegression(Part):
     average: Floats
     weights: Singles2  # By row, as are the next five.
     factors: Singles2
-    usual_variances: Floats  # Of a prediction, on average.
+    diagonals: Singles2  # Of the covariances.
     grams: Floats3
     moments: Floats2
     squares: Floats
@@ -80,18 +90,18 @@ class JointRegression(Part):
         self.noise = 1.0
         self.contrast, self.average = by_group(settings, "contrast"), by_group(settings, "average")
         self.weights, self.factors = np.zeros((1, 8)), _factors(np.ones((1, 1, 1)))
-        self.usual_variances = np.ones(1)
+        self.diagonals = np.eye(1, 8)
         self.whitened, self.gain = np.zeros((2, MOST_FEATURES), np.float32)
         self.restart(1)
 
     def resize(self, actions: int) -> None:
         known = len(self.weights)
-        for name in ("weights", "factors", "usual_variances", "grams", "moments", "squares"):
+        for name in ("weights", "factors", "diagonals", "grams", "moments", "squares"):
             setattr(self, name, grown(getattr(self, name), actions))
         self.forget(np.arange(known, actions))
 
     def forget(self, rows: Ints) -> None:
-        for by_row in (self.weights, self.factors, self.usual_variances):
+        for by_row in (self.weights, self.factors, self.diagonals):
             by_row[rows] = by_row[0]
         self.grams[rows] = self.moments[rows] = self.squares[rows] = 0.0
         self.pending_rows[np.isin(self.pending_rows, rows)] = 0
@@ -105,12 +115,27 @@ class JointRegression(Part):
         return whiten(self.factors[row], features, self.size, self.whitened)
 
     @kernel
+    def rough_variance(self, row: int, features: Singles) -> float:
+        """As if the weights were independent, which costs no more than a mean."""
+        diagonal, sums = self.diagonals[row], spread(0.0, features)
+        for i in range(0, self.size, LANES):
+            sums = multiply_add(load(features, i) * load(features, i), load(diagonal, i), sums)
+        return abs(float(total(sums)))
+
+    @kernel
     def learn(self, row: int, features: Singles, target: float) -> None:
-        error, variance = target - self.mean(row, features), self.variance(row, features)
-        total = absorb(self.factors[row], self.whitened, self.size, self.noise, self.gain)
-        add_scaled(self.weights[row], self.gain, error / total, self.size)
-        usual = self.usual_variances
-        usual[row] += 0.2 * (variance * self.noise / total - usual[row])
+        """Update the posterior at once. `keep` must follow, for the next refit."""
+        gain, diagonal, error = self.gain, self.diagonals[row], target - self.mean(row, features)
+        self.variance(row, features)
+        spread_out = absorb(self.factors[row], self.whitened, self.size, self.noise, gain)
+        add_scaled(self.weights[row], gain, error / spread_out, self.size)
+        share = spread(-1.0 / spread_out, gain)
+        for i in range(0, self.size, LANES):
+            gains = load(gain, i)
+            store(diagonal, i, multiply_add(gains * gains, share, load(diagonal, i)))
+
+    @kernel
+    def keep(self, row: int, features: Singles, target: float) -> None:
         if self.is_full():  # An interrupt came before the flush.
             return
         kept = self.pending_features[self.pending]
@@ -121,7 +146,7 @@ class JointRegression(Part):
 
     @kernel
     def is_full(self) -> bool:
-        """Whether `flush` must come before the next `learn`."""
+        """Whether `flush` must come before the next `keep`."""
         return self.pending == _PENDING
 
     def shared(self, features: Singles2) -> Singles:
@@ -151,8 +176,11 @@ class JointRegression(Part):
             sums *= 0.5 ** (count / _HALF_LIFE)
         self.add(self.pending_features, self.pending_rows[:count], self.pending_targets)
 
-    def refit(self, settings: Settings, known: Ints, groups: Ints, matched: bool) -> None:
-        """Solve for the posterior of the rows `known`, then move the priors toward the evidence."""
+    def refit(self, settings: Settings, known: Ints, groups: Ints, case: str) -> None:
+        """Solve for the posterior of the rows `known`, then move the priors toward the evidence.
+
+        The priors that are usual depend on the `case`: `contested`, `plain` or `matched`.
+        """
         groups, count = groups[: self.size], len(known)
         grams, moments = self.grams[known], self.moments[known]
         deviations = np.sqrt(self.contrast[groups])
@@ -170,22 +198,23 @@ class JointRegression(Part):
         self.noise = max((errors + 0.8 * prior) / (freedom + prior), 1e-3)
         earned = (rounds + 1) / (rounds + settings["latitude_rounds"] * min(count, 16))
         latitude = settings["latitude"] * math.sqrt(earned)
-        usual = by_group(settings, "contrast") * (settings["matched_contrast"] if matched else 1)
+        usual = by_group(settings, "contrast") * settings.get(f"{case}_contrast", 1)
         squares, copies = ((means - centre) ** 2).sum(axis=0), max(count - 1, 1)
         self.contrast = evidence_step(
             self.contrast, usual, latitude, groups, squares, learned, copies
         )
-        usual, squares = by_group(settings, "average"), centre**2 / average
+        usual = by_group(settings, "average") * settings.get(f"{case}_average", 1)
         self.average = evidence_step(
-            self.average, usual, latitude, groups, squares, learned_centre, 1
+            self.average, usual, latitude, groups, centre**2 / average, learned_centre, 1
         )
 
         covariances = (covariances + 1e-9 * np.eye(self.size)) * outer
-        blank, seen = np.diag(deviations**2), grams.sum(axis=0) / max(rounds, 1.0)
+        blank = np.diag(deviations**2)
         actions, factors = len(self.weights), _factors(covariances)
         self.weights = grown(np.zeros((0, 0), np.float32), actions, padded(self.size))
         self.factors = grown(factors[:0], actions)
         self.weights[:, : self.size], self.factors[:] = centre * deviations, _factors(blank)
         self.weights[known, : self.size], self.factors[known] = weights, factors
-        self.usual_variances = np.full(actions, (seen * blank).sum())
-        self.usual_variances[known] = np.einsum("aij,ij->a", covariances, seen)
+        self.diagonals = grown(self.weights)
+        self.diagonals[:, : self.size] = deviations**2
+        self.diagonals[known, : self.size] = np.einsum("aii->ai", covariances)
