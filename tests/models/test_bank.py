@@ -189,3 +189,14 @@ def test_a_folded_contest_gives_the_same_shares():
             members.contest.fold(members.basis)
     assert 0.05 < shares[0].max() < 0.99
     assert shares[1] == pytest.approx(shares[0], abs=1e-3)
+
+
+def test_in_a_long_run_the_priors_stay_within_what_rewards_can_be():
+    random, bandit = np.random.default_rng(0), feint.Bandit(["a", "b"], seed=0)
+    model = bandit.explorer.model
+    while not MOST_ROUNDS < bandit.rounds == model.schedule.next_refit - 1:
+        bandit.learn(bandit.decide(random.normal(size=2)), random.random())
+    model.members.regression.contrast[:] = 1e6
+    bandit.learn(bandit.decide(random.normal(size=2)), random.random())
+    # The evidence may take one step from the bound.
+    assert model.members.regression.contrast.max() * model.members.gauge.scale**2 <= np.e

@@ -17,7 +17,7 @@ from feint.models._catalogue import unknown
 from feint.models._turn import PRIOR_MEAN, Turn
 from feint.models.bank.alarm import Alarm
 from feint.models.bank.audit import Audit
-from feint.models.bank.history import RecentRounds
+from feint.models.bank.history import MOST_ROUNDS, RecentRounds
 from feint.models.bank.members import CONTEST, MEMBERS, Members, Sample
 from feint.models.bank.schedule import CONTEST_STAGE, FOREST_STAGE, REGRESSION_STAGE, Schedule
 from feint.models.bank.settings import STARTING_VALUES, Settings
@@ -234,6 +234,10 @@ class Ensemble(Model):
             regression.flush()
         if not anew and np.ptp(sample.targets) and not 0.1 < sample.targets.std() < 10:
             schedule.next_basis = 0  # The units no longer suit the rewards.
+        if age > MOST_ROUNDS:
+            # To mend a poor fit on a basis that stands still, the evidence would raise the priors,
+            # and so the exploring, without end. But rewards span only 1 on the unit scale.
+            regression.contrast = regression.contrast.clip(max=members.gauge.scale**-2)
         case = "plain" if np.ptp(sample.rewards) and not sample.contested else "contested"
         case = "matched" if turn.matched else case
         regression.refit(members.settings, sample.known, basis.groups, case)
