@@ -1,6 +1,6 @@
 """The default's reward model: a bank of members, weighted by their own record.
 
-Every member learns each round, and all are refitted from the history whenever it has grown enough.
+Members learn round by round, and all are refitted from the history whenever it has grown enough.
 When rewards change, the bank starts again from the round at which they did.
 """
 

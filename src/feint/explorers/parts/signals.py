@@ -42,7 +42,6 @@ class Signals(Part):
     """`values` has the SHARED signals, and then the OWN ones of the action last described."""
 
     staleness: float  # How far decisions are from those that would be made when their rewards come.
-    leader: Scratch[int]
     plays: Scratch[float]  # Of an offered action, on average.
     prior: Scratch[float]  # The variance that an untried action has in this context.
     values: Scratch[Singles]
@@ -52,15 +51,14 @@ class Signals(Part):
 
     @kernel
     def describe_round(self, turn: Turn, model: Ensemble) -> None:
-        members, values, leader = model.members, self.values, 0
+        members, values, leader = model.members, self.values, model.members.leader
         claimed = found = self.plays = 0.0
         gauge, weights, contested = members.gauge, members.stack.weights, members.contest.size > 0
         for position in range(turn.offered):
-            leader = position if members.means[position] > members.means[leader] else leader
             claimed += gauge.centre + gauge.scale * members.opinions[position, REGRESSION]
             found += model.wins[turn.rows[position]] > 0.0
             self.plays += model.plays[turn.rows[position]] / turn.offered
-        self.leader, age = leader, float(turn.rounds - model.schedule.since)
+        age = float(turn.rounds - model.schedule.since)
         values[0] = 1.0
         values[1] = 1.0 - 2.0 / (1.0 + math.sqrt(age / 300.0))
         values[2] = scarcity(turn.offered - 2.0) if turn.offered > 1 else 1.0
@@ -88,7 +86,7 @@ class Signals(Part):
         members, values, leader, row = (
             model.members,
             self.values[FIRST_OWN:],
-            self.leader,
+            model.members.leader,
             turn.rows[position],
         )
         variance, dispute = members.variances[position], members.disputes[position]

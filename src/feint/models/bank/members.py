@@ -57,7 +57,8 @@ class Members(Part):
     opinions: Scratch[Floats2]
     hopes: Scratch[Floats]  # Minus infinity for an action that does not contend.
     contenders: Scratch[int]
-    certain: Scratch[int]  # The position of a leader that leads beyond all doubt, or -1.
+    leader: Scratch[int]  # The position of the highest mean.
+    certain: Scratch[bool]  # Whether it leads beyond all doubt.
     errors: Scratch[Floats]
     leaders: Scratch[Floats]
 
@@ -136,7 +137,7 @@ class Members(Part):
         means, leader, self.contenders = self.means, 0, 0
         for position in range(offered):
             leader = position if means[position] > means[leader] else leader
-        best, self.certain = means[leader], leader
+        best, self.leader, self.certain = means[leader], leader, True
         least = best - _HOPE * math.sqrt(self.variances[leader])
         for position in range(offered):
             doubt = math.sqrt(self.variances[position] + 0.25 * self.disputes[position])
@@ -144,7 +145,7 @@ class Members(Part):
             self.hopes[position] = means[position] + 0.5 * _HOPE * doubt if contends else -math.inf
             self.contenders += contends
             if position != leader and (contends or means[position] >= least):
-                self.certain = -1
+                self.certain = False
 
     @kernel
     def doubt(self, turn: Turn) -> None:
@@ -176,7 +177,7 @@ class Members(Part):
         target -= self.head_start(turn, turn.chosen)
         if self.forest.holds(row) and not self.on_labels:
             self.forest.learn(contest.labels, row, target - self.regression.mean(0, features), 0.0)
-        if turn.chosen != self.certain or not self.mature:
+        if not (self.mature and self.certain and turn.chosen == self.leader):
             self.regression.learn(row, features, target)
         self.regression.keep(row, features, target)
         if contest.holds(row):
