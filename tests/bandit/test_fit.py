@@ -39,7 +39,7 @@ def test_a_file_of_decisions_teaches_what_learn_did(tmp_path, explorer):
         for decision in live.rank(context, 2, offer):
             live.learn(decision, reward := rng.normal())
             lines.append(json.dumps(json.loads(decision.to_json()) | {"reward": reward}))
-    (tmp_path / "log.jsonl").write_text("\n".join(lines))
+    (tmp_path / "log.jsonl").write_text("\n".join(rng.permutation(lines)))
     fitted = bandit(explorer=explorer).fit(tmp_path / "log.jsonl")
     assert fitted.expected_rewards(context, offer) == live.expected_rewards(context, offer)
     assert fitted.provenance.checksum == live.provenance.checksum
@@ -78,7 +78,7 @@ def test_two_rows_leave_a_valid_distribution():
     [
         ("sun,1,1,cap,1,0", "probability is 0"),
         ("sun,1,1,cap,,0.5", "reward is missing"),
-        ("sun,1,1,hat,1,0.5", "'hat' was not offered"),
+        ("sun,1,1,COAT,1,0.5", "'COAT' was not offered"),
         ("sun,inf,1,cap,1,0.5", "'warmth' is inf"),
     ],
 )
@@ -119,6 +119,77 @@ def test_actions_beyond_the_bandits_own_get_a_note(caplog):
     fitted = bandit(["a"]).fit([{"action": "b", "reward": 1}], actions=["a", "b"])
     assert (fitted.rounds, fitted.actions) == (1, ["a"])
     assert "does not list, such as 'b'" in caplog.text
+
+
+def test_a_retired_action_is_learned_but_not_offered(caplog):
+    fitted = bandit(["coat", "scarf"]).fit(weather())
+    assert (fitted.rounds, fitted.actions) == (600, ["coat", "scarf"])
+    assert fitted.decide({"sky": "sun"}).probabilities.keys() == {"coat", "scarf"}
+    assert "does not list, such as 'cap'" in caplog.text
+    with pytest.raises(ValueError, match=r"row \d: the action '(cap|coat)' was not offered"):
+        bandit(["tea", "soda"]).fit(weather())
+
+
+@pytest.mark.parametrize("column", ["reward", "sky", "action"])
+def test_a_sorted_log_is_learned_like_a_shuffled_one(column):
+    """Gradient steps follow the latest rows, so they would show any order."""
+    log = weather(4000).select("sky", "action", "probability", reward=pl.col("reward") > 7)
+    explorer = feint.explorers.EpsilonGreedy(model=feint.models.SGD())
+    fitted = bandit(explorer=explorer).fit(log.sort(column))
+    for sky, action, mean in log.group_by("sky", "action").agg(pl.mean("reward")).iter_rows():
+        assert fitted.expected_rewards({"sky": sky})[action] == pytest.approx(mean, abs=0.15)
+
+
+def test_a_time_column_orders_the_log():
+    log = weather().with_columns(at=pl.int_range(600).cast(pl.Datetime("ms")))
+    one, other = (bandit(explorer=REWEIGHTING) for _ in range(2))
+    one.fit(Log(list(feint.read_log(log, time="at")), ordered=True))
+    other.fit(log.sort("reward"), time="at")
+    assert one.expected_rewards({"sky": "sun"}) == other.expected_rewards({"sky": "sun"})
+
+
+def test_one_probability_for_the_whole_log():
+    stated = bandit(explorer=REWEIGHTING).fit(weather().drop("probability"), probability=1 / 2)
+    assert stated.to_bytes() == bandit(explorer=REWEIGHTING).fit(weather()).to_bytes()
+
+
+def test_counted_rows_teach_their_rates():
+    counted = pl.DataFrame({"action": ["a", "b"], "reward": [30, 100], "views": [1000, 2000]})
+    fitted = bandit(explorer="linucb").fit(counted, count="views")
+    assert fitted.rounds == 3000
+    assert fitted.expected_rewards({}) == pytest.approx({"a": 0.03, "b": 0.05}, abs=0.004)
+    sales = bandit(explorer="linucb").fit(counted.with_columns(reward=pl.Series([2500.5, 9000])), count="views")
+    assert sales.expected_rewards({}) == pytest.approx({"a": 2.5, "b": 4.5}, abs=0.02)
+
+
+def test_a_warm_start_from_labels():
+    table = pl.DataFrame(
+        {"sky": ["snow"] * 200 + ["sun"] * 200, "wear": ["coat"] * 200 + ["7"] * 200}
+    )
+    fitted = bandit(["coat", 7, "scarf"]).fit(table, label="wear")
+    for sky, right in (("snow", "coat"), ("sun", 7)):
+        expected = {action: float(action == right) for action in fitted.actions}
+        assert fitted.expected_rewards({"sky": sky}) == pytest.approx(expected, abs=0.05)
+    with pytest.raises(ValueError, match="but the bandit has 'x', 'y'"):
+        bandit(["x", "y"]).fit(table, label="wear")
+    with pytest.raises(ValueError, match="'action' is for a log"):
+        bandit().fit(table, label="wear", action="sky")
+
+
+def test_a_warm_start_from_every_reward():
+    size = np.linspace(0, 1, 300)
+    table = pl.DataFrame({"size": size, "small": 1 - size, "large": 2 * size})
+    fitted = bandit(explorer="linucb").fit(table, rewards=["small", "large"])
+    found = fitted.expected_rewards({"size": 0.8})
+    assert found == pytest.approx({"small": 0.2, "large": 1.6}, abs=0.05)
+    assert [record.rounds for record in fitted.summary().actions] == [300, 300]
+
+
+def test_a_warm_start_from_ranking_data():
+    rows = [{"q": n // 3, "fit": n % 3, "grade": n % 3} for n in range(300)]
+    fitted = bandit().fit(rows, label="grade", query="q")
+    assert fitted.rounds == 300
+    assert fitted.decide({}, {"x": {"fit": 0}, "y": {"fit": 2}}, explore=False).action == "y"
 
 
 def test_an_explorer_that_reweights_needs_probabilities():
@@ -238,8 +309,8 @@ def test_a_stream_names_features_as_single_calls_do_through_evictions(as_frame):
     single = bandit(["only"])
     for row in rows:
         single.learn(single.decide(row), 1.0)
-    log = [row | {"action": "only", "reward": 1.0} for row in rows]
-    fitted = bandit(["only"]).fit(pl.DataFrame(log) if as_frame else log)
+    log = [row | {"action": "only", "reward": 1.0, "at": at} for at, row in enumerate(rows)]
+    fitted = bandit(["only"]).fit(pl.DataFrame(log) if as_frame else log, time="at")
     ours, theirs = (one._driver.engine.turn.features.names for one in (fitted, single))
     assert ours == theirs
     assert {"gap", "a=a5999"} <= set(ours)

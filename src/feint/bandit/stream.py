@@ -33,6 +33,7 @@ class Stream(Part):
     rewards: Floats
     decided: int
     learned: int
+    weights = counts = times = None  # By row, where a log gives them.
 
     def __init__(self, contexts: Block, offers: Sequence[Offer], offer_of: Any, order: Any) -> None:
         self.contexts, self.offers, self.batch = contexts, offers, 1
@@ -93,9 +94,13 @@ class Stream(Part):
         rewards: Any,
         *,
         offer_of: Any = None,
+        weights: Any = None,
+        counts: Any = None,
+        times: Any = None,
     ) -> "Stream":
         """The caller has checked the positions, and that the rewards are finite."""
         stream = cls(contexts, offers, offer_of, None)
+        stream.weights, stream.counts, stream.times = weights, counts, times
         stream.positions, stream.probabilities, stream.rewards = positions, probabilities, rewards
         stream.decided, stream.batch = len(stream), 0
         return stream

@@ -1,7 +1,7 @@
 """The options of `read_log`, for the commands that read a log."""
 
-import shutil
 from collections.abc import Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,12 +14,16 @@ if TYPE_CHECKING:
     from feint.bandit import Learner
     from feint.formats import Log
 
+_PASSED_ON = ("action", "reward", "slot", "time", "count", "default_reward", "format")
+
 Source = Annotated[
     str, Argument(help="Past decisions: a table, JSON Lines, VW text, DSJSON or a service's store.")
 ]
 Action = Annotated[str, Option(help="The column with the chosen action.")]
 Reward = Annotated[str, Option(help="The column with its reward.")]
-Probability = Annotated[str, Option(help='The column with its probability; "" to use none.')]
+Probability = Annotated[
+    str, Option(help='The column with its probability, or one number such as 1/3; "" to use none.')
+]
 Context = Annotated[
     list[str] | None,
     Option(
@@ -35,6 +39,11 @@ Actions = Annotated[
     ),
 ]
 Slot = Annotated[str | None, Option(help="The column with the position in a ranking.")]
+Time = Annotated[str | None, Option(help="The column with the time of the decision.")]
+Count = Annotated[
+    str | None,
+    Option(help="The column with the number of decisions in a row, whose reward is their total."),
+]
 DefaultReward = Annotated[float | None, Option(help="What a missing reward means, such as 0.")]
 Format = Annotated[str | None, Option(help="The file's format, where it cannot be told.")]
 
@@ -69,8 +78,12 @@ def check_output(out: Path, *inputs: str | Path) -> None:
 
 def save_bandit(bandit: "Learner", out: Path, continued: Path | None = None) -> None:
     """A slip in a command must not cost the trained bandit that is already there."""
+    from feint.bandit.storage import write_atomically
+
     if out.is_file() and not same_file(out, continued):
-        kept = shutil.copy2(out, out.with_name(f"{out.name}.bak"))
+        kept = out.with_name(f"{out.name}.bak")
+        write_atomically(kept, out.read_bytes())
+        kept.chmod(out.stat().st_mode)
         note(
             f"The earlier {out} is kept as {kept}. To continue a bandit, give it to fit as --model."
         )
@@ -84,11 +97,11 @@ def read(command: typer.Context, known_actions: Sequence[str | int]) -> "Log":
     given = command.params
     return read_log(
         _file_or_store(given["log"]),
-        probability=given["probability"] or None,
+        probability=_column_or_number(given["probability"]),
         context=names(given["context"] or None),
         actions=_offered(given["actions"]),
         known_actions=known_actions,
-        **{name: given[name] for name in ("action", "reward", "slot", "default_reward", "format")},
+        **{name: given[name] for name in _PASSED_ON},
     )
 
 
@@ -99,6 +112,13 @@ def _file_or_store(given: str) -> Any:
     from feint.service.export import is_store, read_store
 
     return read_store(given) if is_store(given) else given
+
+
+def _column_or_number(given: str) -> str | float | None:
+    try:
+        return float(Fraction(given))
+    except (ValueError, ZeroDivisionError, OverflowError):
+        return given or None
 
 
 def _offered(given: str | None) -> Any:

@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 
 from feint.formats.files import numbered_lines
-from feint.formats.log import Event, Offer, names_or_positions, seconds
+from feint.formats.log import Event, Offer, names_or_positions
 from feint.formats.messages import Notes, Skipped, place, quoted
 from feint.formats.offers import checked_distribution
 from feint.formats.sheet_log import missing_reward
+from feint.formats.times import seconds
 from feint.namespaces import merge_features
 
 

@@ -1,9 +1,7 @@
 """Logged decisions: only the chosen action's reward is known."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from datetime import UTC, datetime
 from functools import cached_property
 from itertools import chain, islice, repeat
 from operator import is_
@@ -48,6 +46,10 @@ class Event(NamedTuple):
     id: str | None = None
     time: float | None = None
     line: int = 0
+    page: str | None = None
+    unit: str | None = None
+    held_out: bool = False
+    costs: Sequence[float] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +67,7 @@ class Batch:
     probabilities: Floats | None = None
     offers: Offer | list[Offer] | None = None  # a lone Offer is shared by all the rows
     distributions: list[Sequence[float] | None] | None = None  # the logger's, in the offer's order
-    weights: Floats | None = None  # how many decisions a row stands for in a thinned log
+    weights: Floats | None = None  # how many decisions a row stands for
     slots: Integers | None = None  # from 0; a row outside any ranking has 0
     randomised: NDArray[np.bool_] | None = None  # False: not drawn with the logged probability
     ids: list[str | None] | None = None
@@ -73,6 +75,15 @@ class Batch:
     source: str = "the log"
     unit: str = "row"
     lines: Integers | None = None
+    sources: NDArray[np.object_] | None = None  # each row's file, where they differ
+    counts: Floats | None = None  # how many separate decisions a row's reward is the mean of
+    pages: list[str | None] | None = None  # shared by the rows of one ranking
+    units: list[str | None] | None = None  # who the decision was for
+    held_out: NDArray[np.bool_] | None = None
+    costs: list[Sequence[float] | None] | None = None  # in the offer's order
+    # The range of continuous actions. They are then floats, and their probabilities densities.
+    interval: tuple[float, float] | None = None
+    whole_context: bool = False  # the logger itself recorded all that it saw
 
     def __len__(self) -> int:
         return len(self.chosen)
@@ -93,10 +104,11 @@ class Batch:
                     "read the log without probabilities (probability=None)."
                 ),
             )
+            limits = "(0, inf)" if self.interval else "(0, 1]"
             self._refuse(
-                (chances <= 0) | (chances > 1),
+                (chances <= 0) | (np.isinf(chances) if self.interval else chances > 1),
                 lambda row: (
-                    f"the probability is {chances[row]:.10g}, outside (0, 1], so the row cannot "
+                    f"the probability is {chances[row]:.10g}, outside {limits}, so the row cannot "
                     "be reweighted. Log the probability that the action was drawn with."
                 ),
             )
@@ -105,7 +117,8 @@ class Batch:
 
     def where(self, row: int) -> str:
         """The file and line of a row, to start a message with."""
-        return place(self.source, self.unit, row + 1 if self.lines is None else self.lines[row])
+        source = self.source if self.sources is None else self.sources[row]
+        return place(source, self.unit, row + 1 if self.lines is None else self.lines[row])
 
     def action(self, row: int) -> Action:
         return self.actions[int(self.chosen[row])]
@@ -170,6 +183,7 @@ class Batch:
         index: dict[Action, int] = {}
         chosen = np.array([index.setdefault(action, len(index)) for action in column["action"]])
         offers, slots = stated("offer"), stated("slot")
+        ids, distributions = stated("id"), stated("distribution")
         shared = offers and all(map(equal, offers, repeat(offers[0])))
         return cls(
             contexts=column["context"],
@@ -178,15 +192,20 @@ class Batch:
             rewards=np.array(column["reward"], float),
             probabilities=stated("probability", float),
             offers=offers[0] if shared else offers,
-            distributions=stated("distribution"),
+            distributions=distributions,
             weights=stated("weight", float),
             slots=slots and np.array([slot or 0 for slot in slots]),
             randomised=stated("randomised", bool),
-            ids=stated("id"),
+            ids=ids,
             times=stated("time", float),
             source=source,
             unit=unit,
             lines=stated("line", int),
+            pages=stated("page"),
+            units=stated("unit"),
+            held_out=stated("held_out", bool),
+            costs=stated("costs"),
+            whole_context=bool(ids and distributions),
         )
 
     def _refuse(self, wrong: NDArray[np.bool_], problem: Callable[[int], str]) -> None:
@@ -220,29 +239,36 @@ def names_or_positions(names: Sequence[Any]) -> list[Action]:
     return list(names if named and len(set(names)) == len(names) else range(len(names)))
 
 
-def seconds(time: object) -> float:
-    """Seconds since 1970 from a number, a datetime or ISO 8601 text (UTC if it has no zone)."""
-    try:
-        if isinstance(time, str):
-            time = datetime.fromisoformat(time)
-        if isinstance(time, datetime):
-            return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
-        return float(time) if isinstance(time, int | float) else math.nan
-    except (ValueError, OverflowError):
-        return math.nan
-
-
 class Log:
     """A stream of batches that can be read any number of times.
 
-    `batches` is a sequence of them, or a function that starts a new pass.
+    `batches` is a sequence of them, or a function that starts a new pass. `ordered` says that the
+    rows are in the order of their decisions, and `counted` that some stand for many.
     """
 
     def __init__(
-        self, batches: Callable[[], Iterable[Batch]] | Sequence[Batch], name: str = "the log"
+        self,
+        batches: Callable[[], Iterable[Batch]] | Sequence[Batch],
+        name: str = "the log",
+        *,
+        ordered: bool = False,
+        counted: bool = False,
+        parts: Sequence["Log"] = (),
     ) -> None:
-        self._batches = batches
-        self.name = name
+        self._batches, self._parts = batches, parts
+        self.name, self.ordered, self.counted = name, ordered, counted
+
+    @property
+    def parts(self) -> list["Log"]:
+        """Logs that make up this one, in order: one for each file. Each can be read elsewhere."""
+        return list(self._parts) or [self]
+
+    def map(self, change: Callable[[Batch], Batch]) -> "Log":
+        """This log with each batch changed."""
+        return self._with(lambda: map(change, self), [part.map(change) for part in self._parts])
+
+    def _with(self, batches: Any, parts: Sequence["Log"]) -> "Log":
+        return Log(batches, self.name, ordered=self.ordered, counted=self.counted, parts=parts)
 
     @classmethod
     def of(
@@ -266,9 +292,9 @@ class Log:
         rest = iter(self)
         start = list(islice(rest, 2))
         if len(start) < 2:
-            return Log(start, self.name)
+            return self._with(start, self._parts)
         begun = [chain(start, rest)]
-        return Log(lambda: begun.pop() if begun else self, self.name)
+        return self._with(lambda: begun.pop() if begun else self, self.parts)
 
     def __repr__(self) -> str:
         return f"Log({self.name!r})"

@@ -8,6 +8,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+from feint.formats.counts import with_clicks_apart
 from feint.formats.dsjson import dsjson_events
 from feint.formats.log import Batch, Log, Offer
 from feint.formats.messages import Notes
@@ -23,21 +24,27 @@ def read_log(
     *,
     action: str = "action",
     reward: str = "reward",
-    probability: str | None = "probability",
+    probability: str | float | None = "probability",
     context: Sequence[str] | None = None,
     actions: Any = None,
     slot: str | None = None,
+    time: str | None = None,
+    count: str | None = None,
     default_reward: float | None = None,
     format: str | None = None,
     known_actions: Sequence[Action] = (),
 ) -> Log:
     """Read a path, a data frame or a list of mappings. A large file is streamed.
 
-    `action`, `reward`, `probability` and `slot` name columns. `context` names the columns that
-    were known before the decision (default: all others). `actions` gives the offered actions: a
-    list, a mapping from each to its features, a table with a row for each, or the name of a column
-    that lists them. A missing reward is an error unless `default_reward` is given. In a file
-    without types, `14` is the text "14" if that is among `actions` or `known_actions`.
+    `action`, `reward`, `probability`, `slot` and `time` name columns. `probability` may also be
+    one number for all rows. `count` names the number of decisions that a row stands for, and
+    `reward` is then their total. `context` names the columns that were known before the decision
+    (default: all others).
+
+    `actions` gives the offered actions: a list, a mapping from each to its features, a table with
+    a row for each, or the name of a column that lists them. A missing reward is an error unless
+    `default_reward` is given. In a file without types, `14` is the text "14" if that is among
+    `actions` or `known_actions`.
 
     >>> log = read_log([{"sky": "sun", "action": "cap", "reward": 1, "probability": 0.5}])
     >>> [(batch.contexts, batch.action(0)) for batch in log]
@@ -47,14 +54,21 @@ def read_log(
         isinstance(default_reward, Real) and math.isfinite(default_reward)
     ):
         raise ValueError(f"default_reward is {default_reward!r}. Give a finite number.")
-    renamed = (action, reward, context, slot) != ("action", "reward", None, None)
+    if not isinstance(probability, str | None):
+        if isinstance(probability, bool) or not isinstance(probability, Real | None):
+            raise TypeError(f"probability is {probability!r}. Give a column's name or a number.")
+        probability = float(probability)
+        if not 0 < probability <= 1:
+            raise ValueError(f"probability is {probability:g}. Give a number above 0, up to 1.")
+    renamed = (action, reward, context) != ("action", "reward", None) or slot or time or count
     if isinstance(source, Log):
         if renamed or probability != "probability" or (actions, default_reward) != (None, None):
             raise ValueError(
                 f"{source.name} is read already, and has no columns to name. Name none."
             )
         return source
-    wanted = [name for name in (action, reward, probability, slot) if name]
+    named = (action, reward, probability, slot, time, count)
+    wanted = [name for name in named if name and isinstance(name, str)]
     if len(set(wanted)) < len(wanted):
         raise ValueError(f"One column has two roles among {wanted}. Name a column for each.")
     notes = Notes()
@@ -82,9 +96,10 @@ def read_log(
     name, sheets = open_sheets(source, format, wanted, notes)
     if context is not None:
         context = [context] if isinstance(context, str) else list(dict.fromkeys(context))
-    columns = (action, reward, probability, context, slot)
+    columns = (action, reward, probability, context, slot, time, count)
     roles = Roles(*columns, default_reward, offered, catalogue, known_actions)
-    return Log(SheetLog(sheets, roles, notes).batches, name).checked()
+    log = Log(SheetLog(sheets, roles, notes).batches, name, counted=bool(count)).checked()
+    return with_clicks_apart(log) if count else log
 
 
 def _amended(log: Log, catalogue: Offer | None, with_probabilities: bool) -> Iterator[Batch]:

@@ -1,9 +1,10 @@
 """The offered actions of a log: given once for all rows, or in a column."""
 
+import math
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -97,25 +98,51 @@ def row_offers(
     return offers[0] if offers[0] is offers[-1] else offers
 
 
-def row_distributions(
+def _by_offer(
     sheet: Sheet, column: str, offers: Offer | list[Offer]
-) -> list[Sequence[float] | None]:
-    distributions: list[Sequence[float] | None] = []
+) -> Iterator[tuple[Any, Offer, int]]:
+    """Each row's cell, as a list in the order of its offer if it was a mapping."""
     for row, cell in enumerate(sheet.values(column)):
         offer = offers if isinstance(offers, Offer) else offers[row]
         if isinstance(cell, Mapping):
             cell = [cell.get(action, cell.get(str(action), 0.0)) for action in offer.actions]
-        elif isinstance(cell, np.ndarray):
-            cell = cell.tolist()
-        distributions.append(checked_distribution(cell, offer, sheet.where(row)) if cell else None)
-    return distributions
+        yield cell.tolist() if isinstance(cell, np.ndarray) else cell, offer, row
+
+
+def row_distributions(
+    sheet: Sheet, column: str, offers: Offer | list[Offer]
+) -> list[Sequence[float] | None]:
+    return [
+        checked_distribution(cell, offer, sheet.where(row)) if cell else None
+        for cell, offer, row in _by_offer(sheet, column, offers)
+    ]
+
+
+def row_costs(
+    sheet: Sheet, column: str, offers: Offer | list[Offer]
+) -> list[Sequence[float] | None]:
+    """Each row's costs, or an empty list if no row has any."""
+    costs: list[Sequence[float] | None] = []
+    for cell, offer, row in _by_offer(sheet, column, offers):
+        numbers = _numbers(cell)
+        if cell and (len(numbers) != len(offer.actions) or not math.isfinite(sum(numbers))):
+            raise ValueError(
+                f"{sheet.where(row)}: the costs are {quoted(cell)}. Give a finite number for "
+                f"each of the {len(offer.actions)} offered actions."
+            )
+        costs.append(numbers or None)
+    return costs if any(costs) else []
+
+
+def _numbers(values: Any) -> list[float]:
+    try:
+        return msgspec.convert(values or [], list[float])
+    except msgspec.ValidationError:
+        return []
 
 
 def checked_distribution(values: Any, offer: Offer, where: str) -> list[float]:
-    try:
-        chances = msgspec.convert(values, list[float])
-    except msgspec.ValidationError:
-        chances = []
+    chances = _numbers(values)
     if len(chances) != len(offer.actions) or not 0 <= min(chances) <= max(chances) <= 1:
         raise ValueError(
             f"{where}: the probabilities are {quoted(values)}. Give a number from 0 to 1 for each "

@@ -1,5 +1,6 @@
 """Turn the sheets of a tabular source into a log's batches."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,13 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feint.formats.log import Batch, Offer, seconds
+from feint.formats.log import Batch, Offer
 from feint.formats.messages import Lookalikes, Notes, quoted
-from feint.formats.offers import row_distributions, row_offers
+from feint.formats.offers import row_costs, row_distributions, row_offers
 from feint.formats.sheet import Sheet, merge_equal, spell_integers, whole_number
 from feint.formats.table import Action, Contexts, Floats, Integers
+from feint.formats.times import DECISION_ID, column_seconds, required_seconds
 
 MOST_SLOTS = 10_000
+MOST_COUNT = 1e12
+_RECORDED = ("page", "unit", "held_out", "randomised")
 _NESTED = (Mapping, list, tuple, np.ndarray)
 
 
@@ -23,9 +27,11 @@ class Roles:
 
     action: str
     reward: str
-    probability: str | None
+    probability: str | float | None
     context: Sequence[str] | None
     slot: str | None
+    time: str | None
+    count: str | None
     default_reward: float | None
     offered: str | None
     catalogue: Offer | None
@@ -44,6 +50,12 @@ class _Columns(NamedTuple):
     distribution: str | None
     id: str | None
     time: str | None
+    counts: str | None
+    costs: str | None
+    page: str | None
+    unit: str | None
+    held_out: str | None
+    randomised: str | None
 
 
 class SheetLog:
@@ -92,20 +104,24 @@ class SheetLog:
         if reward is None and (roles.default_reward is None or sheet.is_rectangular):
             raise ValueError(sheet.lacks(roles.reward, "reward"))
         probability = sheet.find("probability")
-        if roles.probability and roles.probability != "probability":
+        if isinstance(roles.probability, str) and roles.probability not in ("", "probability"):
             probability = sheet.require(roles.probability, "probability")
         listed = "actions" in sheet.columns and isinstance(sheet.sample("actions"), _NESTED)
         offered = column(roles.offered, "offered actions", "actions", listed)
+        recorded = nested or _has_decision_ids(sheet)
         return _Columns(
             action,
             reward,
             probability,
-            column(roles.slot, "slot", "slot", nested),
+            column(roles.slot, "slot", "slot", recorded),
             offered,
             column(None, "", "action_features", offered),
             column(None, "", "probabilities", offered),
-            column(None, "", "id", nested),
-            column(None, "", "time", nested),
+            column(None, "", "id", recorded),
+            column(roles.time, "time", "time", recorded),
+            column(roles.count, "count", "", False),
+            column(None, "", "costs", recorded and offered),
+            *(column(None, "", name, recorded) for name in _RECORDED),
         )
 
     def _batch(self, sheet: Sheet) -> tuple[Batch, Sheet]:
@@ -117,31 +133,50 @@ class SheetLog:
         if nested and roles.context is None:
             contexts: Contexts = _nested_contexts(sheet)
         else:
-            contexts = inside.contexts(roles.context, () if nested else at)
-        offers = distributions = chances = None
+            # These were known before the decision, so they may be named as context.
+            hidden = at if roles.context is None else at._replace(time=None, unit=None)
+            contexts = inside.contexts(roles.context, () if nested else hidden)
+        offers = distributions = costs = chances = times = None
         if at.offered:
             offers = row_offers(sheet, at.offered, at.features, self._spell)
             distributions = at.distribution and row_distributions(sheet, at.distribution, offers)
-        if at.probability and roles.probability:
+            costs = at.costs and row_costs(sheet, at.costs, offers)
+        if isinstance(roles.probability, float):
+            chances = np.full(len(sheet), roles.probability)
+        elif at.probability and roles.probability:
             chances = sheet.numbers(at.probability, "probability")
+        if at.time:
+            times = (required_seconds if roles.time else column_seconds)(sheet, at.time)
+        rewards, counts = self._rewards(sheet, at.reward), None
+        if at.counts:
+            counts = _counts(sheet, at.counts, rewards)
+            rewards = rewards / np.maximum(counts, 1)
+        ids = _texts(sheet, at.id)
+        slots = self._slots(sheet, at.slot, nested or not roles.slot) if at.slot else None
         batch = Batch(
             contexts=contexts,
             actions=names,
             chosen=chosen,
-            rewards=self._rewards(sheet, at.reward),
+            rewards=rewards,
             probabilities=None if chances is None or np.isnan(chances).all() else chances,
             offers=described(offers, roles.catalogue),
             distributions=distributions or None,
-            slots=self._slots(sheet, at.slot, nested) if at.slot else None,
-            ids=[None if one is None else str(one) for one in sheet.values(at.id)]
-            if at.id
-            else None,
-            times=np.array(list(map(seconds, sheet.values(at.time)))) if at.time else None,
+            weights=counts,
+            slots=slots,
+            randomised=sheet.numbers(at.randomised, "flag") != 0 if at.randomised else None,
+            ids=ids,
+            times=times,
             source=sheet.source,
             unit=sheet.unit,
             lines=sheet.lines,
+            counts=counts,
+            pages=_texts(sheet, at.page) or _pages(ids, slots),
+            units=_texts(sheet, at.unit),
+            held_out=sheet.numbers(at.held_out, "flag") > 0 if at.held_out else None,
+            costs=costs or None,
+            whole_context=bool(ids and distributions) and roles.context is None,
         )
-        return batch, inside
+        return batch if counts is None else batch.take(np.flatnonzero(counts)), inside
 
     def _inside(self, sheet: Sheet) -> Sheet:
         contexts = _nested_contexts(sheet)
@@ -232,6 +267,38 @@ def _is_nested(sheet: Sheet, named: Sequence[str] | None) -> bool:
             "read as one category. Save the log as JSON Lines, or give each feature a column."
         )
     return isinstance(sample, _NESTED) or (sample is None and not sheet.spelled)
+
+
+def _has_decision_ids(sheet: Sheet) -> bool:
+    sample = sheet.sample("id") if "id" in sheet.columns else None
+    return isinstance(sample, str) and re.match(DECISION_ID, sample) is not None
+
+
+def _texts(sheet: Sheet, column: str | None) -> list[str | None] | None:
+    texts = [None if one is None else str(one) for one in sheet.values(column)] if column else []
+    return texts if any(texts) else None
+
+
+def _pages(ids: list[str | None] | None, slots: Integers | None) -> list[str | None] | None:
+    """A ranking's decisions have consecutive serial numbers, so its first one's id names it."""
+    if ids is None or slots is None:
+        return None
+    matches = (re.match(DECISION_ID, one or "") for one in ids)
+    pairs = zip(matches, slots.tolist(), strict=True)
+    pages = [match and f"{match[1]}-{int(match[2]) - slot}" for match, slot in pairs]
+    return pages if any(pages) else None
+
+
+def _counts(sheet: Sheet, column: str, totals: Floats) -> Floats:
+    counts = sheet.numbers(column, "count")
+    whole = (counts >= 0) & (counts <= MOST_COUNT) & (counts == np.floor(counts))
+    for row in np.flatnonzero(~whole | ((counts == 0) & (totals != 0)))[:1].tolist():
+        raise ValueError(
+            f"{sheet.where(row)}: the count is {counts[row]:g}, with a total reward of "
+            f"{totals[row]:g}. Give the number of decisions that earned it, as a whole number "
+            f"up to {MOST_COUNT:.0e}."
+        )
+    return counts
 
 
 def _nested_contexts(sheet: Sheet) -> list[Any]:

@@ -1,6 +1,8 @@
-"""A log's batches, laid out for the engine's compiled loop."""
+"""Teach a log to a bandit: check it, put it in order, and lay it out for the compiled loop."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -8,58 +10,103 @@ import numpy as np
 from feint.bandit import Learner, Stream, read_offer
 from feint.bandit import Offer as ReadOffer
 from feint.bandit.decision import in_slot
+from feint.bandit.driver import Progress
 from feint.features import Block, read_block
+from feint.features.keys import action_key
+from feint.formats.confounding import correcting_weights
+from feint.formats.counts import in_pieces
 from feint.formats.log import Batch, Log, Offer, equal, not_offered
 from feint.formats.messages import Notes, listed
-from feint.formats.table import Action, Integers, columns_of, sorted_actions
+from feint.formats.ordering import InOrder
+from feint.formats.table import Action, Floats, Integers, columns_of, sorted_actions
+from feint.formats.times import DECISION_ID
 from feint.models import MAX_ACTIONS
+from feint.spellings import folded
 
 
-class LateAction(Exception):
-    """An action turned up after rows were learned as if it had not been on offer."""
+class LogStreams:
+    """The whole log is read and checked before its first row is learned.
 
-
-class Lessons:
-    """The streams that teach a log to one bandit.
-
-    Where the log does not say what was offered, it was the bandit's `standing` offer, or else all
-    the log's actions. To save a pass these are guessed from the first batch. If the guess proves
-    wrong, iterating raises `LateAction`, and the next pass has them all.
+    Where it does not say what was offered, that was all its actions and the `standing` offer.
     """
 
     def __init__(self, log: Log, learner: Learner, standing: ReadOffer | None) -> None:
         self._log, self._learner, self._standing = log, learner, standing
-        self._needs_probabilities = learner.explorer.needs_probabilities
-        self._known = {str(action): action for action in learner.actions}
+        self._known = {folded(action): action for action in learner.actions}
         self._own = set(learner.actions)
         self._columns: list[str] = []
-        self._assumed: Sequence[Action] | None = None
-        self._warned = False
-        self._notes = Notes()
+        self._logged: set[Action] = set()  # The actions of rows that state no offer.
+        self._strangers: dict[Action, str] = {}  # A few that the bandit lacks, and where they are.
         self._first: Offer | None = None
-        self._one_offer = True
+        self._one_offer = self._whole_context = True
+        self._chances: set[float] = set()  # Enough of the probabilities to tell if they differ.
+        self._thinned = False
+        self._weight_sums = np.zeros(2)  # Of the weights and of their squares.
+        self._provenance = None if log.ordered else deepcopy(learner.provenance)
+        self._notes = Notes()
 
     @property
     def catalogue(self) -> ReadOffer | None:
         """The log's offer, if it states the same one in every row."""
         return self._read(self._first) if self._first and self._one_offer else None
 
-    def __iter__(self) -> Iterator[Stream]:
-        self._columns = []
-        return map(self._stream, self._log)
+    def learn(self, progress: Progress | None = None) -> None:
+        log = in_pieces(self._log) if self._log.counted else self._log
+        with InOrder(log.map(self._checked)) as rows:
+            self._report_strangers()
+            weigh, done = self._importance(rows), 0
+            for batch in rows:
+                self._learner.run(self._stream(batch, weigh))
+                done += len(batch)
+                if progress:
+                    progress(done, rows.rows)
+        # `evaluate` recognises learned rows by their neighbours in the file, among other things.
+        if self._provenance:
+            self._learner.provenance.__setstate__(self._provenance.__getstate__())
 
-    def _stream(self, batch: Batch) -> Stream:
+    def _checked(self, batch: Batch) -> Batch:
         self._check_actions(batch)
-        probabilities = batch.probabilities
-        if probabilities is None:
-            if self._needs_probabilities:
-                raise ValueError(
-                    f"{batch.source} has no probabilities, and this explorer learns by reweighting "
-                    "with them. Name their column (probability), or choose an explorer that needs "
-                    "none, such as epsilon-greedy."
-                )
-            probabilities = np.full(len(batch), np.nan)
-        offers, offer_of = self._stated(batch) if batch.offers else self._unstated(batch)
+        if batch.probabilities is not None:
+            ends = batch.probabilities.min(), batch.probabilities.max()
+            self._chances.update(ends if len(self._chances) < 2 else ())
+        elif self._learner.explorer.needs_probabilities:
+            raise ValueError(
+                f"{batch.source} has no probabilities, and this explorer learns by reweighting "
+                "with them. Name their column (probability), or choose an explorer that needs "
+                "none, such as epsilon-greedy."
+            )
+        weights = batch.weights
+        self._thinned = self._thinned or (weights is not None and batch.counts is None)
+        self._weight_sums += len(batch) if weights is None else (weights.sum(), weights @ weights)
+        for offer in batch.distinct_offers() if self._one_offer else ():
+            self._first = self._first or offer
+            self._one_offer = self._one_offer and equal(offer, self._first)
+        self._whole_context = self._whole_context and batch.whole_context
+        batch = self._respelled(batch)
+        if batch.ids and re.match(DECISION_ID, batch.ids[0] or ""):
+            self._provenance = None  # It is to be as if they had been learned live.
+        if self._provenance:
+            keys = np.array(list(map(action_key, batch.actions)))[batch.chosen]
+            marks, checksums = np.empty((2, len(batch)), np.int64)
+            rewards = np.array(batch.rewards)
+            self._provenance.trace(context_block(batch), keys, rewards, marks, checksums)
+        return batch
+
+    def _importance(self, rows: InOrder) -> Callable[[Batch], Floats] | None:
+        reweights_itself = self._learner.explorer.needs_probabilities
+        if reweights_itself or self._whole_context or len(self._chances) < 2:
+            return None
+        weigh = correcting_weights(rows.sample(), context_block)
+        if weigh:
+            self._notes.say(
+                f"In {self._log.name}, rewards depend on the logged probabilities in a way that "
+                "the context does not explain, so its rows are weighted by their inverse. If the "
+                "logger saw more than this context, adding that would lose less."
+            )
+        return weigh
+
+    def _stream(self, batch: Batch, weigh: Callable[[Batch], Floats] | None) -> Stream:
+        offers, offer_of = self._stated(batch) if batch.offers else self._assumed(batch)
         if len(offers) == 1:
             # A batch that was cut from another lists that one's actions too.
             places = [offers[0].positions.get(action, -1) for action in batch.actions]
@@ -67,9 +114,23 @@ class Lessons:
         else:
             rows = zip(offer_of.tolist(), batch.chosen.tolist(), strict=True)
             positions = np.array([offers[at].positions[batch.actions[i]] for at, i in rows])
-        contexts = context_block(self._respelled(batch))
+        weights = batch.weights
+        if self._thinned:  # Such a log tells no more than its effective sample size.
+            total, squares = self._weight_sums
+            weights = (np.ones(len(batch)) if weights is None else weights) * total / squares
+        if weigh:
+            weights = weigh(batch) * (1.0 if weights is None else weights)
+        chances, times = batch.probabilities, batch.times
         return Stream.log(
-            contexts, offers, positions, probabilities, batch.rewards, offer_of=offer_of
+            context_block(batch),
+            offers,
+            positions,
+            np.full(len(batch), np.nan) if chances is None else chances,
+            batch.rewards,
+            offer_of=offer_of,
+            weights=weights,
+            counts=batch.counts,
+            times=None if times is None or np.isnan(times).any() else times,
         )
 
     def _respelled(self, batch: Batch) -> Batch:
@@ -86,26 +147,35 @@ class Lessons:
         return replace(batch, contexts=list(map(spellings.respelled, contexts)))
 
     def _check_actions(self, batch: Batch) -> None:
+        def where(action: Action) -> str:
+            return batch.where(int(np.argmax(batch.chosen == batch.actions.index(action))))
+
         strangers = [action for action in batch.actions if action not in self._own]
-        for action in strangers:
-            # 14 beside "14" is a slip, whereas an action that the log offers may just be new.
-            if str(action) in self._known or (self._standing and not batch.offers):
-                row = int(np.argmax(batch.chosen == batch.actions.index(action)))
-                raise ValueError(
-                    f"{batch.where(row)}: {not_offered(action, list(self._known.values()))}"
-                )
-        if strangers and self._standing and not self._warned:
-            self._warned = True
-            self._notes.say(
-                f"{batch.source} has actions that the bandit does not list, such as "
-                f"{listed(strangers[:3])}. They are learned, but not offered unless you pass them "
-                "to decide."
-            )
+        for action in strangers if self._known else ():
+            # 14 beside "14" is a slip, and so is COAT for a listed coat. Others may be retired.
+            alike = self._known.get(folded(action))
+            listed_only = self._standing and not batch.offers
+            if alike is not None and (str(alike) == str(action) or listed_only):
+                raise ValueError(f"{where(action)}: {not_offered(action, self._learner.actions)}")
+        if not batch.offers and len(self._logged) <= MAX_ACTIONS:
+            self._logged.update(batch.actions)
+        if self._standing and not self._strangers:
+            self._strangers = {action: where(action) for action in strangers[:3]}
+
+    def _report_strangers(self) -> None:
+        if not self._strangers:
+            return
+        if self._logged and self._own.isdisjoint(self._logged):  # Another column, or another log.
+            action, where = next(iter(self._strangers.items()))
+            raise ValueError(f"{where}: {not_offered(action, self._learner.actions)}")
+        self._notes.say(
+            f"{self._log.name} has actions that the bandit does not list, such as "
+            f"{listed(list(self._strangers))}. They are learned, but not offered unless you "
+            "pass them to decide."
+        )
 
     def _stated(self, batch: Batch) -> tuple[list[ReadOffer], Integers]:
         distinct = batch.distinct_offers()
-        self._first = self._first or distinct[0]
-        self._one_offer = self._one_offer and all(equal(one, self._first) for one in distinct)
         index = {id(offer): at for at, offer in enumerate(distinct)}
         offer_of = np.zeros(len(batch), np.int64)
         if isinstance(batch.offers, list):
@@ -124,18 +194,13 @@ class Lessons:
             return read_offer(list(offer.actions), self._standing)
         return read_offer(dict(zip(offer.actions, offer.features, strict=True)))
 
-    def _unstated(self, batch: Batch) -> tuple[list[ReadOffer], Integers]:
-        if self._standing:
-            return [self._standing], np.zeros(len(batch), np.int64)
-        if self._assumed is None:
-            self._assumed = sorted_actions(batch.actions)
-        if len(self._assumed) > MAX_ACTIONS:
+    def _assumed(self, batch: Batch) -> tuple[list[ReadOffer], Integers]:
+        listed_too = self._standing.positions if self._standing else {}
+        actions = [*listed_too, *sorted_actions(self._logged.difference(listed_too))]
+        if len(actions) > MAX_ACTIONS:
             # So many were never on offer together; each row then offers its own alone.
-            return [read_offer([action]) for action in batch.actions], batch.chosen
-        if not set(self._assumed).issuperset(batch.actions):
-            self._assumed = self._log.actions
-            raise LateAction
-        return [read_offer(list(self._assumed))], np.zeros(len(batch), np.int64)
+            return [read_offer([one], self._standing) for one in batch.actions], batch.chosen
+        return [read_offer(actions, self._standing)], np.zeros(len(batch), np.int64)
 
 
 def context_block(batch: Batch) -> Block:

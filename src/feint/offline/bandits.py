@@ -38,7 +38,8 @@ def from_bandit(rows: Rows, bandit: Learner, progress: Progress | None = None) -
             columns.append(np.tile(offered[known], len(decisions)))
             sizes.append(np.full(len(decisions), known.sum()))
         if learning and block.stop < len(rows):
-            own.fit(Log([rows.batch.take(np.arange(block.start, block.stop))], rows.batch.source))
+            learned = rows.batch.take(np.arange(block.start, block.stop))
+            own.fit(Log([learned], rows.batch.source, ordered=True))
         if progress:
             progress(block.stop, len(rows))
     parts = (

@@ -38,6 +38,8 @@ def run(
     context: log_options.Context = None,
     actions: log_options.Actions = None,
     slot: log_options.Slot = None,
+    time: log_options.Time = None,
+    count: log_options.Count = None,
     default_reward: log_options.DefaultReward = None,
     format: log_options.Format = None,
     seed: Seed = 0,

@@ -1,6 +1,5 @@
 """`feint fit`: learn from a log of past decisions, and save the bandit."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,6 +34,8 @@ def run(
     context: log_options.Context = None,
     actions: log_options.Actions = None,
     slot: log_options.Slot = None,
+    time: log_options.Time = None,
+    count: log_options.Count = None,
     default_reward: log_options.DefaultReward = None,
     format: log_options.Format = None,
     as_json: AsJson = False,
@@ -45,7 +46,6 @@ def run(
     log_options.check_output(out, log)
 
     from feint import Bandit, explorers, load
-    from feint.formats import Log
 
     if model:
         bandit = load(model, seed=seed)
@@ -56,15 +56,14 @@ def run(
     source = log_options.read(command, bandit.actions)
     names: dict[str, None] = {}
 
-    def batches() -> Iterator["Batch"]:
-        for batch in source:
-            if len(names) < _MOST_NAMES:
-                names.update(dict.fromkeys(batch.context_names()))
-            yield batch
+    def noted(batch: "Batch") -> "Batch":
+        if len(names) < _MOST_NAMES:
+            names.update(dict.fromkeys(batch.context_names()))
+        return batch
 
     before = bandit.rounds
     with progress_bar("Learning") as progress:
-        bandit.fit(Log(batches, source.name), progress=progress)
+        bandit.fit(source.map(noted), progress=progress)
     log_options.save_bandit(bandit, out, model)
     log_options.note_context(list(names), context)
     rows = bandit.rounds - before
