@@ -158,7 +158,9 @@ def test_counted_rows_teach_their_rates():
     fitted = bandit(explorer="linucb").fit(counted, count="views")
     assert fitted.rounds == 3000
     assert fitted.expected_rewards({}) == pytest.approx({"a": 0.03, "b": 0.05}, abs=0.004)
-    sales = bandit(explorer="linucb").fit(counted.with_columns(reward=pl.Series([2500.5, 9000])), count="views")
+    sales = bandit(explorer="linucb").fit(
+        counted.with_columns(reward=pl.Series([2500.5, 9000])), count="views"
+    )
     assert sales.expected_rewards({}) == pytest.approx({"a": 2.5, "b": 4.5}, abs=0.02)
 
 

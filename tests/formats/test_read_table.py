@@ -139,3 +139,29 @@ def test_a_label_that_is_a_value_is_not_taken_for_the_header(tmp_path):
     path.write_text("sky,wear\nsun,cap\nsnow,coat\nsun,cap\nrain,coat\n")
     with pytest.raises(ValueError, match=r"coat.*sky.*wear"):
         read_table(path, label="coat")
+
+
+@pytest.mark.parametrize(
+    ("size", "kind", "rows"),
+    [
+        ("size numeric", "kind {x,y}", "1,x % a remark, with 'a quote\n2,y"),
+        ("size numeric", "kind {x,y}", "1,x,{2}\n{0 2, 1 y}, {0.5}"),
+        ("size\tREAL", "kind {x y}", "1\tx\n2 y,"),
+        ("size numeric % in cm", "kind {x,y} % a remark", " 1 , 'x' \n+2e0,\"y\""),
+        ("'size' integer [1,10]", "kind{'x', y}", "1,'\\170'\n2,y"),
+    ],
+)
+def test_arff_as_weka_reads_it(tmp_path, size, kind, rows):
+    text = f"@relation my data\n@attribute {size}\n@attribute {kind}\n@data % rows\n{rows}\n"
+    table = read_table(write(tmp_path, "table.arff", text))
+    assert (table.contexts.to_dict(as_series=False), table.actions) == (
+        {"size": [1, 2]},
+        ["x", "y"],
+    )
+    assert table.labels.tolist() == [0, 1]
+
+
+def test_arff_keeps_what_is_quoted(tmp_path):
+    head = "@relation r\n@attribute note string\n@attribute kind {x,y}\n@data\n"
+    table = read_table(write(tmp_path, "t.arff", head + "'5% {off}, it\\'s',x\n'?',y\n?,y\n, x\n"))
+    assert table.contexts["note"].to_list() == ["5% {off}, it's", "?", None, None]

@@ -48,6 +48,9 @@ def only(log):
         ("n:2 a b:3", {"n": {"a": 2, "b": 6}}),
         ("n c=d e:f |n c=g", {"n": {"c": "d", "e": "f", "words": ["c=g"]}}),
         ("f :1 :2", {"f": {"#0": 1, "#1": 2}}),
+        (" a:10_20 b:\u0663", {"a": "10_20", "b": "\u0663"}),
+        (" new\u00a0york a\x1cb\tc", {"words": ["new\u00a0york", "a\x1cb", "c"]}),
+        (" a:nan b:2", {"b": 2}),
         (" n:1 |n a:1", {"n": 1, "n'": {"a": 1}}),
     ],
 )
@@ -86,7 +89,14 @@ def test_adf(save):
         ("1:1:0.5 | a\n99999:1:1 | b", "line 2: the action is '99999'"),
         ("SHARED | s\n0:1:0.5 | a", "line 1: the label is 'SHARED'"),
         ("1:1:0.5 | a:inf", "line 1: the feature 'a:inf'"),
-        ("ccb shared | a\nccb action | b", "CCB"),
+        ("1:1_0:0.5 | a", "line 1: the cost is '1_0'"),
+        ("ccb shared | a\nccb action | b\n| c", "line 3: the label is ''"),
+        ("ccb action | b\nccb slot 1:0:1 |", "line 1: slot 0 names an action outside the 1"),
+        ("ccb action | b\nccb slot 0:1 |", "line 2: the label is '0:1'"),
+        ("ccb action |\nccb action |\nccb slot 0:0:1 |\nccb slot 0:0:1 |", "0 was not offered"),
+        ("slates shared 1 |\nslates action 0 |\nslates slot 1:1 |", "slot 0 has 1 actions"),
+        ("ca 1:0:0.5 | a\nca 1:0 | b", "line 2: the label is 'ca 1:0'"),
+        ("ca 1:0:0 | a", "line 1: the probability is 0"),
         ("1 | a\n2 | b", "full-information"),
         ("1:0 2:1 | a", "full-information"),
         ("| a\n| b", "no labelled events"),
@@ -152,10 +162,209 @@ def test_apprentice_events_are_the_baseline_and_not_randomised(save):
         ({"_label_cost": "x"}, "not a DSJSON event"),
         ({"_label_probability": 0}, "probability is 0"),
         ({"pdrop": 1}, "pdrop is 1"),
-        ({"_outcomes": []}, "several slots"),
-        ({"_label_ca": {}}, "continuous"),
+        ({"_outcomes": [{}]}, "1 _outcomes for 0 _slots"),
+        ({"_label_ca": {}}, "missing required field `action`"),
+        ({"_label_ca": {"action": 1, "cost": 0, "pdf_value": 2}}, "is continuous, unlike"),
     ],
 )
 def test_a_bad_dsjson_event(save, change, message):
     with pytest.raises(ValueError, match=f"events line 2: .*{message}"):
         read_log(save(EVENT, EVENT | change))
+
+
+def test_an_unlabelled_line_and_a_rounded_probability_do_not_end_a_cb_log(save):
+    batch = only(read_log(save("1:1:1.0000001 | a", "| b", "2:0:0.5 | c", "", "")))
+    assert (batch.lines.tolist(), batch.probabilities.tolist()) == ([1, 3], [1, 0.5])
+
+
+def test_nor_a_dsjson_one(save):
+    unlabelled = {name: EVENT[name] for name in "apc"}
+    rounded = EVENT | {"_label_probability": 1.0000001, "p": [1.0000001, 0, 0]}
+    gap = EVENT | {"p": ["NaN"] * 3, "c": EVENT["c"] | {"x": float("nan")}}
+    batch = only(read_log(save(unlabelled, rounded, gap)))
+    assert (batch.lines.tolist(), batch.probabilities.tolist()) == ([2, 3], [1, 0.7])
+    assert batch.distributions == [[0, 0, 1], None]
+
+
+def test_one_cost_a_line_is_one_round_a_line(save):
+    lines = ["1:0 | a", "2:1 | b", "3:2 | c"]
+    assert len(read_table(save(*lines))) == len(read_table(save(*lines * 2, "", ""))) / 2 == 3
+    assert len(read_table(save(*lines, "", *lines))) == 2
+    assert len(read_table(save(*lines), format="vw-ldf")) == 1
+
+
+def test_repeated_keys_lose_nothing(save):
+    context = '{"s": [{"u": {"a": 1}}, {"u": {"b": 2}}], "n": {"x": 1}, "n": {"y": 2}, '
+    line = json.dumps(EVENT).replace('{"_multi"', context + '"_multi"')
+    assert only(read_log(save(line))).contexts == [
+        {"s": {"u": {"a": 1, "b": 2}}, "n": {"x": 1, "y": 2}}
+    ]
+
+
+def test_an_unranked_list_of_actions_is_not_apprentice_mode(save):
+    event = EVENT | {"a": [0, 1, 2], "_label_cost": 0, "_original_label_cost": -1}
+    batch = only(read_log(save(event)))
+    assert (batch.randomised, batch.action(0), batch.probabilities[0]) == (None, 2, 0.7)
+
+
+LABEL = {"Action": 2, "Cost": -1, "Probability": 0.25}
+FLAT = {f"_label_{name}": value for name, value in LABEL.items()}
+PLAIN_JSON = [
+    ("--cb 2", {"_label": "2:-1:0.25"}),
+    ("--cb 2", {"_label": LABEL}),
+    ("--cb 2", FLAT),
+    ("--cb_adf", FLAT | {"_labelIndex": 1, "_multi": [{"x": 1}, {"x": 2}]}),
+    ("--cb_adf", {"_multi": [{"x": 1}, {"x": 2, "_label": "0:-1:0.25"}]}),
+    ("--cb_adf", {"_multi": [{"x": 1}, {"x": 2, "_label": LABEL}]}),
+]
+
+
+@pytest.mark.parametrize("fields", [fields for _, fields in PLAIN_JSON])
+def test_plain_json(save, fields):
+    features = {"a": 3, "p": "q", "c": {"d": 1}}
+    batch = only(read_log(save(features | fields)))
+    assert (batch.contexts, batch.positions[0]) == ([features], 1)
+    assert (batch.rewards[0], batch.probabilities[0]) == (1, 0.25)
+
+
+CCB = """\
+ccb shared |user age:3
+ccb action | x:1
+ccb action | x:2
+ccb action | x:3
+ccb slot 1:-1:0.6,0:0.4 0,1 | size=big
+ccb slot 2:0:0.5 |"""
+MULTI = {"user": {"age": 3}, "_multi": [{"x": 1}, {"x": 2}, {"x": 3}]}
+OUTCOMES = [
+    {"_label_cost": -1, "_a": [1, 0], "_p": [0.6, 0.4]},
+    {"_label_cost": 0, "_a": 2, "_p": 0.5},
+]
+SLOTS = [{"_id": "top", "_inc": [0, 1], "sj": [{"size": "big"}]}, {}]
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        CCB + "\n",
+        {"c": MULTI | {"_slots": SLOTS}, "_outcomes": OUTCOMES},
+        MULTI | {"_slots": [slot | outcome for slot, outcome in zip(SLOTS, OUTCOMES, strict=True)]},
+    ],
+)
+def test_ccb(save, event):
+    batch = only(read_log(save(event, event)))
+    assert (batch.slots.tolist(), batch.rewards.tolist()) == ([0, 1, 0, 1], [1, 0, 1, 0])
+    assert batch.pages[0] == batch.pages[1] != batch.pages[2] == batch.pages[3]
+    assert batch.contexts[:2] == [
+        {"user": {"age": 3}, "slot": {"size": "big"}},
+        {"user": {"age": 3}},
+    ]
+    assert batch.offers[:2] == [
+        Offer([0, 1], [{"x": 1}, {"x": 2}]),
+        Offer([0, 2], [{"x": 1}, {"x": 3}]),
+    ]
+    assert (batch.action(0), batch.action(1), batch.slate) == (1, 2, False)
+    assert (batch.probabilities[:2].tolist(), batch.distributions[:2]) == (
+        [0.6, 0.5],
+        [[0.4, 0.6], None],
+    )
+
+
+def test_apprentice_pages_are_their_baselines(save):
+    outcomes = [one | {"_label_cost": 0, "_original_label_cost": -2} for one in OUTCOMES]
+    batch = only(
+        read_log(save({"c": MULTI | {"_slots": SLOTS}, "_outcomes": outcomes, "_ba": [0, 1]}))
+    )
+    assert [batch.action(0), batch.action(1)] == [0, 1]
+    assert (batch.rewards.tolist(), batch.randomised.tolist()) == ([2, 2], [False, False])
+
+
+SLATE = """\
+slates shared 0.8 |
+slates action 0 | x:0
+slates action 0 | x:1
+slates action 1 | x:2
+slates action 1 | x:3
+slates slot 1:0.8,0:0.2 |
+slates slot 0:0.6 |"""
+SLATE_JSON = {
+    "_label_cost": 0.8,
+    "_outcomes": [{"_a": [1, 0], "_p": [0.8, 0.2]}, {"_a": 0, "_p": 0.6}],
+    "c": {"_multi": [{"_slot_id": n // 2, "x": n} for n in range(4)], "_slots": [{}, {}]},
+}
+
+
+@pytest.mark.parametrize("event", [SLATE, SLATE_JSON])
+def test_slates(save, event):
+    batch = only(read_log(save(event)))
+    assert [(batch.action(row), batch.offer(row).actions) for row in (0, 1)] == [
+        (1, [0, 1]),
+        (2, [2, 3]),
+    ]
+    assert (batch.rewards.tolist(), batch.probabilities.tolist()) == ([-0.8, -0.8], [0.8, 0.6])
+    assert batch.slate and batch.pages[0] == batch.pages[1]
+
+
+@pytest.mark.parametrize("form", ["text", "json", "dsjson"])
+def test_continuous_actions(save, form):
+    def event(action):
+        label = {"_label_ca": {"action": action, "cost": -1, "pdf_value": 1.7}}
+        forms = {"text": f"ca {action}:-1:1.7 | x:2", "json": label | {"x": 2}}
+        return forms.get(form, label | {"c": {"x": 2}})
+
+    batch = only(read_log(save(event(2.5), event(4), event(3.25))))
+    assert [batch.action(row) for row in range(3)] == [2.5, 4, 3.25]
+    assert (batch.interval, batch.offers, batch.contexts[0]) == ((2.5, 4), None, {"x": 2})
+    assert (batch.rewards[0], batch.probabilities[0]) == (1, 1.7)
+
+
+@pytest.fixture
+def parsed_by_vw():
+    """Each example's feature values and labelled costs, as Vowpal Wabbit itself reads them."""
+    vowpalwabbit = pytest.importorskip("vowpalwabbit")
+
+    def parse(options, text):
+        workspace = vowpalwabbit.Workspace(f"{options} --quiet --noconstant --chain_hash")
+        examples = workspace.parse(text)
+        return [
+            (
+                sorted(value for _, value in one.iter_features()),
+                [
+                    (cost.cost, cost.probability)
+                    for cost in one.get_label().costs
+                    if cost.probability > 0
+                ],
+            )
+            for one in (examples if isinstance(examples, list) else [examples])
+        ]
+
+    return parse
+
+
+def values(features):
+    if isinstance(features, dict | list):
+        inner = features.values() if isinstance(features, dict) else features
+        return sorted(value for one in inner for value in values(one))
+    return [1 if isinstance(features, str) else features]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1:2:1.0000001 | a:nan b:+2 c:.5 d:5. e:-.5e1",
+        "1:2:0.5 'tag |n:2 a b:3 |\tnew\u00a0york\u2003city c=d e:f g\x0bh",
+    ],
+)
+def test_text_agrees_with_vowpal_wabbit(save, parsed_by_vw, text):
+    ((features, (label,)),) = parsed_by_vw("--cb 2", text)
+    batch = only(read_log(save(text)))
+    assert values(batch.contexts[0]) == pytest.approx(features)
+    assert (-batch.rewards[0], batch.probabilities[0]) == pytest.approx(label)
+
+
+@pytest.mark.parametrize(("options", "fields"), PLAIN_JSON)
+def test_json_agrees_with_vowpal_wabbit(save, parsed_by_vw, options, fields):
+    line = '{"u": {"x": 2}, "u": {"y": 3}, "s": [{"z": 4}, {"z": 5}], ' + json.dumps(fields)[1:]
+    examples = parsed_by_vw(f"{options} --json", line)
+    batch = only(read_log(save(line)))
+    assert values(batch.contexts[0]) == examples[0][0]
+    assert [(-batch.rewards[0], batch.probabilities[0])] == examples[-1][1]

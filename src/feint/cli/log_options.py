@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 _PASSED_ON = ("action", "reward", "slot", "time", "count", "default_reward", "format")
 
 Source = Annotated[
-    str, Argument(help="Past decisions: a table, JSON Lines, VW text, DSJSON or a service's store.")
+    str,
+    Argument(
+        help="Past decisions: a table, JSON Lines, VW text or DSJSON, a folder or quoted glob of "
+        "them, or a service's store."
+    ),
 ]
 Action = Annotated[str, Option(help="The column with the chosen action.")]
 Reward = Annotated[str, Option(help="The column with its reward.")]
@@ -71,9 +75,18 @@ def check_output(out: Path, *inputs: str | Path) -> None:
     """Refuse, before any work is done, a path that cannot be written or that is being read."""
     if out.is_dir() or not out.parent.is_dir():
         raise ValueError(f"Cannot write {out}. Name a file in a folder that exists.")
-    for source in (*inputs, *(Path(store, "ledger.sqlite") for store in inputs)):
-        if same_file(out, Path(source)):
+    for source in inputs if out.exists() else ():
+        if any(same_file(out, file) for file in _files(source)):
             raise ValueError(f"Writing {out} would replace {source}. Choose another name.")
+
+
+def _files(source: str | Path) -> list[Path]:
+    from feint.formats.folders import files_of
+
+    try:
+        return [file.path for file in files_of(source)]
+    except (OSError, ValueError):  # A store's URL, or a mistake that reading will explain.
+        return []
 
 
 def save_bandit(bandit: "Learner", out: Path, continued: Path | None = None) -> None:

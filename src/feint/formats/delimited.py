@@ -33,9 +33,14 @@ def rough_rows(lines: Sequence[str]) -> list[list[str]]:
 
 
 class Delimited:
-    """One file's dialect and header, and the kinds of its columns as they become known."""
+    """One file's dialect and header, and the kinds of its columns as they become known.
 
-    def __init__(self, path: Path, wanted: Sequence[str], notes: Notes) -> None:
+    The files of one folder share those kinds, through `shared`.
+    """
+
+    def __init__(
+        self, path: Path, wanted: Sequence[str], notes: Notes, shared: dict[str, Cells] | None
+    ) -> None:
         self._path = path
         lines = head_lines(path)
         filled = next((n for n, line in enumerate(lines) if line.strip(f'{SEPARATORS}" \n')), None)
@@ -48,7 +53,8 @@ class Delimited:
         self._needed = max(
             (n for n, name in enumerate(self._names, 1) if not is_unnamed(name)), default=0
         )
-        self._cells = Cells(Spelling(usual=_USUAL_MARK.get(self._separator)), notes)
+        own = Cells(Spelling(usual=_USUAL_MARK.get(self._separator)), notes)
+        self._cells = own if shared is None else shared.setdefault(self._separator, own)
 
     def sheets(self) -> Iterator[Sheet]:
         line = 1
@@ -72,7 +78,7 @@ class Delimited:
         if b'"' in block and separator + b' "' in block:
             return None
         text: dict[str, type[pl.DataType]] = dict.fromkeys(self._names, pl.String)
-        numeric = {name: kind for name, kind in self._cells.kinds.items() if kind is pl.Float64}
+        numeric = {name: pl.Float64 for name in text if self._cells.kinds.get(name) is pl.Float64}
         # Polars would read 1.234 as a fraction in a file where the point groups thousands.
         known = numeric and self._cells.spelling.mark != ","
         for schema in [text | numeric, text] if known else [text]:

@@ -51,14 +51,6 @@ def head_lines(path: Path) -> list[str]:
     return lines
 
 
-def check_readable(path: Path) -> None:
-    if not path.exists():
-        raise FileNotFoundError(f"There is no file {path}. Check the name and the folder.")
-    if not path.is_file():
-        kind = "a folder" if path.is_dir() else "a pipe or a device, which cannot be read twice"
-        raise ValueError(f"{path} is {kind}. Name a file.")
-
-
 def from_json(text: str) -> Any:
     """NaN, which Python's own writer puts for a missing number, is taken too."""
     return jiter.from_json(text.encode(), allow_inf_nan=True)

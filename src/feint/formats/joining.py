@@ -42,6 +42,7 @@ def joined(batches: Sequence[Batch]) -> Batch:
         lines=np.concatenate(lines),
         sources=_sources(batches),
         interval=(min(ends), max(ends)) if ends else None,
+        slate=any(batch.slate for batch in batches),
         whole_context=all(batch.whole_context for batch in batches),
         **{name: _column(batches, name, unstated) for name, unstated in _UNSTATED.items()},
     )

@@ -14,6 +14,7 @@ from feint.formats.messages import listed, place
 from feint.formats.table import Action, Contexts, Floats, Integers, sorted_actions, take_contexts
 
 EVENTS_PER_BATCH = 1024
+Interval = tuple[float, float]
 
 
 class Offer(NamedTuple):
@@ -35,7 +36,7 @@ class Event(NamedTuple):
     """One logged decision, for sources that come row by row. `Batch` explains the fields."""
 
     context: Any
-    action: Action
+    action: Action | float
     reward: float
     probability: float | None = None
     offer: Offer | None = None
@@ -50,6 +51,8 @@ class Event(NamedTuple):
     unit: str | None = None
     held_out: bool = False
     costs: Sequence[float] | None = None
+    slate: bool = False
+    interval: Interval | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +85,8 @@ class Batch:
     held_out: NDArray[np.bool_] | None = None
     costs: list[Sequence[float] | None] | None = None  # in the offer's order
     # The range of continuous actions. They are then floats, and their probabilities densities.
-    interval: tuple[float, float] | None = None
+    interval: Interval | None = None
+    slate: bool = False  # a page has one reward, which each of its rows repeats
     whole_context: bool = False  # the logger itself recorded all that it saw
 
     def __len__(self) -> int:
@@ -110,6 +114,15 @@ class Batch:
                 lambda row: (
                     f"the probability is {chances[row]:.10g}, outside {limits}, so the row cannot "
                     "be reweighted. Log the probability that the action was drawn with."
+                ),
+            )
+        if self.interval:
+            values, (low, high) = np.array(self.actions, float)[self.chosen], self.interval
+            self._refuse(
+                ~((low <= values) & (values <= high)),
+                lambda row: (
+                    f"the action is {values[row]:.10g}, outside the range from {low:g} to "
+                    f"{high:g}. Correct the row, or widen the range."
                 ),
             )
         if self.offers is not None:
@@ -205,6 +218,8 @@ class Batch:
             units=stated("unit"),
             held_out=stated("held_out", bool),
             costs=stated("costs"),
+            interval=events[0].interval,
+            slate=any(column["slate"]),
             whole_context=bool(ids and distributions),
         )
 

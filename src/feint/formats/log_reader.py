@@ -1,22 +1,21 @@
 """Read past decisions as a `Log`."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from feint.formats.counts import with_clicks_apart
-from feint.formats.dsjson import dsjson_events
-from feint.formats.log import Batch, Log, Offer
+from feint.formats.event_log import EventLog
+from feint.formats.folders import File
+from feint.formats.log import Batch, Interval, Log
 from feint.formats.messages import Notes
 from feint.formats.offers import read_catalogue
-from feint.formats.sheet_log import Roles, SheetLog, described
-from feint.formats.sources import as_path, format_of, open_sheets
+from feint.formats.sheet_log import Roles, SheetLog
+from feint.formats.sources import Source
 from feint.formats.table import Action
-from feint.formats.vw import vw_log_events
 
 
 def read_log(
@@ -34,7 +33,7 @@ def read_log(
     format: str | None = None,
     known_actions: Sequence[Action] = (),
 ) -> Log:
-    """Read a path, a data frame or a list of mappings. A large file is streamed.
+    """Read a file, a folder, a glob, a data frame or a list of mappings. Files are streamed.
 
     `action`, `reward`, `probability`, `slot` and `time` name columns. `probability` may also be
     one number for all rows. `count` names the number of decisions that a row stands for, and
@@ -58,8 +57,6 @@ def read_log(
         if isinstance(probability, bool) or not isinstance(probability, Real | None):
             raise TypeError(f"probability is {probability!r}. Give a column's name or a number.")
         probability = float(probability)
-        if not 0 < probability <= 1:
-            raise ValueError(f"probability is {probability:g}. Give a number above 0, up to 1.")
     renamed = (action, reward, context) != ("action", "reward", None) or slot or time or count
     if isinstance(source, Log):
         if renamed or probability != "probability" or (actions, default_reward) != (None, None):
@@ -72,45 +69,54 @@ def read_log(
     if len(set(wanted)) < len(wanted):
         raise ValueError(f"One column has two roles among {wanted}. Name a column for each.")
     notes = Notes()
-    path = as_path(source)
-    format = format_of(path, wanted, format)
+    opened = Source(source, wanted, format, notes)
+    interval = _interval_of(actions) or _interval_of(known_actions)
+    if isinstance(probability, float) and not 0 < probability <= (math.inf if interval else 1):
+        raise ValueError(f"probability is {probability:g}. Give a number above 0, up to 1.")
     offered = actions if isinstance(actions, str) and not _names_a_file(actions) else None
-    catalogue = None if actions is None or offered else read_catalogue(actions, action, notes)
+    listed = not (actions is None or offered or _interval_of(actions))
+    catalogue = read_catalogue(actions, action, notes) if listed else None
 
-    if format == "libsvm":
+    if opened.format == "libsvm":
         raise ValueError(
-            f"{path} is a LIBSVM table, with the right answer for every row and no logged "
+            f"{opened.name} is a LIBSVM table, with the right answer for every row and no logged "
             "decisions. Use read_table or `feint simulate`."
         )
-    if path is not None and format is not None and format.startswith(("vw", "dsjson")):
+    if opened.format.startswith(("vw", "dsjson")):
         if renamed or offered or probability not in (None, "probability"):
-            raise ValueError(f"{path} is a {format} log, which has no columns to name. Name none.")
-        events = (
-            dsjson_events(path, default_reward, notes)
-            if format == "dsjson"
-            else vw_log_events(path, format, catalogue, notes)
-        )
-        plain = Log.of(events, str(path), "line")
-        return Log(partial(_amended, plain, catalogue, bool(probability)), plain.name).checked()
+            raise ValueError(
+                f"{opened.name} is a {opened.format} log, which has no columns to name. Name none."
+            )
+        events = EventLog(opened, catalogue, interval, default_reward, bool(probability), notes)
+        return _from_files(opened, events.batches, events.part).checked()
 
-    name, sheets = open_sheets(source, format, wanted, notes)
     if context is not None:
         context = [context] if isinstance(context, str) else list(dict.fromkeys(context))
     columns = (action, reward, probability, context, slot, time, count)
-    roles = Roles(*columns, default_reward, offered, catalogue, known_actions)
-    log = Log(SheetLog(sheets, roles, notes).batches, name, counted=bool(count)).checked()
-    return with_clicks_apart(log) if count else log
+    known = () if interval else known_actions
+    roles = Roles(*columns, default_reward, offered, catalogue, known, interval)
+    sheets = SheetLog(opened.sheets, roles, notes)
+    log = _from_files(opened, sheets.batches, lambda file: sheets.part(opened.sheets_of(file)))
+    log.counted = bool(count)
+    return with_clicks_apart(log.checked()) if count else log.checked()
 
 
-def _amended(log: Log, catalogue: Offer | None, with_probabilities: bool) -> Iterator[Batch]:
-    """A Vowpal Wabbit log's batches, with the caller's options applied."""
-    batch = None
-    for batch in log:
-        if not with_probabilities:
-            batch = replace(batch, probabilities=None, distributions=None)
-        yield replace(batch, offers=described(batch.offers, catalogue)) if catalogue else batch
-    if batch is None:
-        raise ValueError(f"{log.name} has no labelled events, so there is nothing to read.")
+def _from_files(
+    source: Source, whole: Callable[[], Iterable[Batch]], part: Callable[[File], Iterable[Batch]]
+) -> Log:
+    several = source.files if len(source.files) > 1 else []
+    parts = [Log(partial(part, file), str(file.path)) for file in several]
+    return Log(whole, source.name, parts=parts)
+
+
+def _interval_of(actions: Any) -> Interval | None:
+    """The ends of a range of continuous actions."""
+    ends = getattr(actions, "low", None), getattr(actions, "high", None)
+    return (
+        (float(actions.low), float(actions.high))
+        if all(isinstance(end, Real) for end in ends)
+        else None
+    )
 
 
 def _names_a_file(name: str) -> bool:

@@ -11,10 +11,10 @@ import msgspec
 import numpy as np
 
 from feint.formats.frames import is_frame
-from feint.formats.log import Offer, equal
+from feint.formats.log import Interval, Offer, equal
 from feint.formats.messages import Notes, listed, quoted
 from feint.formats.sheet import Sheet, as_action, typed_names
-from feint.formats.sources import as_path, format_of, open_sheets
+from feint.formats.sources import Source
 from feint.formats.table import Action
 
 MOST_ACTIONS = 10_000
@@ -69,8 +69,7 @@ def _is_table(actions: Any) -> bool:
 def _item_table(source: Any, key: str, notes: Notes) -> tuple[list[Any], list[Any] | None]:
     names: list[Action | None] = []
     features: list[Any] = []
-    _, sheets = open_sheets(source, format_of(as_path(source), [key], None), [key], notes)
-    for sheet in sheets():
+    for sheet in Source(source, [key], None, notes).sheets():
         column = sheet.require(key, "actions' names")
         distinct, index = sheet.actions(column, "action")
         names += [distinct[at] for at in index]
@@ -132,6 +131,17 @@ def row_costs(
             )
         costs.append(numbers or None)
     return costs if any(costs) else []
+
+
+def row_ranges(sheet: Sheet, column: str) -> Interval | None:
+    """The interval that holds each row's range of continuous actions."""
+    ends: list[float] = []
+    for row, cell in enumerate(sheet.values(column)):
+        pair = _numbers(cell)
+        if cell and not (len(pair) == 2 and -math.inf < pair[0] < pair[1] < math.inf):
+            raise ValueError(f"{sheet.where(row)}: the range is {quoted(cell)}. Give [low, high].")
+        ends += pair
+    return (min(ends), max(ends)) if ends else None
 
 
 def _numbers(values: Any) -> list[float]:

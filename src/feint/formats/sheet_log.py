@@ -8,16 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feint.formats.log import Batch, Offer
+from feint.formats.log import Batch, Interval, Offer
 from feint.formats.messages import Lookalikes, Notes, quoted
-from feint.formats.offers import row_costs, row_distributions, row_offers
+from feint.formats.offers import row_costs, row_distributions, row_offers, row_ranges
 from feint.formats.sheet import Sheet, merge_equal, spell_integers, whole_number
 from feint.formats.table import Action, Contexts, Floats, Integers
 from feint.formats.times import DECISION_ID, column_seconds, required_seconds
 
 MOST_SLOTS = 10_000
 MOST_COUNT = 1e12
-_RECORDED = ("page", "unit", "held_out", "randomised")
+MISSING_REWARD = (
+    "the reward is missing. Fill it in, or say what a missing one means with default_reward "
+    "(0, if it means no click)."
+)
+_RECORDED = ("page", "unit", "held_out", "randomised", "range")
 _NESTED = (Mapping, list, tuple, np.ndarray)
 
 
@@ -36,6 +40,7 @@ class Roles:
     offered: str | None
     catalogue: Offer | None
     known: Sequence[Action]
+    interval: Interval | None
 
 
 class _Columns(NamedTuple):
@@ -56,6 +61,7 @@ class _Columns(NamedTuple):
     unit: str | None
     held_out: str | None
     randomised: str | None
+    range: str | None
 
 
 class SheetLog:
@@ -68,6 +74,10 @@ class SheetLog:
         known = roles.catalogue.actions if roles.catalogue else roles.known
         self._spellings: dict[Action | None, Action] = {str(action): action for action in known}
         self._integers: bool | None = None
+
+    def part(self, sheets: Iterator[Sheet]) -> Iterator[Batch]:
+        """The batches of some of the sheets, read as the whole log's are."""
+        return (self._batch(sheet)[0] for sheet in sheets)
 
     def batches(self) -> Iterator[Batch]:
         roles = self._roles
@@ -128,7 +138,8 @@ class SheetLog:
         """The sheet as a batch, and the sheet in which context names are looked up."""
         roles, nested = self._roles, _is_nested(sheet, self._roles.context)
         at = self._columns(sheet, nested)
-        names, chosen = self._chosen(sheet, at.action)
+        interval = roles.interval or (row_ranges(sheet, at.range) if at.range else None)
+        names, chosen = (_floats if interval else self._chosen)(sheet, at.action)
         inside = self._inside(sheet) if nested and roles.context is not None else sheet
         if nested and roles.context is None:
             contexts: Contexts = _nested_contexts(sheet)
@@ -137,7 +148,7 @@ class SheetLog:
             hidden = at if roles.context is None else at._replace(time=None, unit=None)
             contexts = inside.contexts(roles.context, () if nested else hidden)
         offers = distributions = costs = chances = times = None
-        if at.offered:
+        if at.offered and not interval:
             offers = row_offers(sheet, at.offered, at.features, self._spell)
             distributions = at.distribution and row_distributions(sheet, at.distribution, offers)
             costs = at.costs and row_costs(sheet, at.costs, offers)
@@ -174,7 +185,8 @@ class SheetLog:
             units=_texts(sheet, at.unit),
             held_out=sheet.numbers(at.held_out, "flag") > 0 if at.held_out else None,
             costs=costs or None,
-            whole_context=bool(ids and distributions) and roles.context is None,
+            interval=interval,
+            whole_context=bool(ids and (distributions or at.range)) and roles.context is None,
         )
         return batch if counts is None else batch.take(np.flatnonzero(counts)), inside
 
@@ -216,8 +228,9 @@ class SheetLog:
         missing = np.isnan(rewards)
         if not missing.any():
             return rewards
-        default = missing_reward(self._roles.default_reward, sheet.where(int(missing.argmax())))
-        return np.where(missing, default, rewards)
+        if self._roles.default_reward is None:
+            raise ValueError(f"{sheet.where(int(missing.argmax()))}: {MISSING_REWARD}")
+        return np.where(missing, self._roles.default_reward, rewards)
 
     def _slots(self, sheet: Sheet, column: str, from_zero: bool) -> Integers | None:
         slots = _positions(sheet, column)
@@ -233,15 +246,6 @@ class SheetLog:
         return int(
             not any((_positions(one, one.require(slot, "slot")) == 0).any() for one in sheets)
         )
-
-
-def missing_reward(default: float | None, where: str) -> float:
-    if default is None:
-        raise ValueError(
-            f"{where}: the reward is missing. Fill it in, or say what a missing one means with "
-            "default_reward (0, if it means no click)."
-        )
-    return default
 
 
 def described(offers: Offer | list[Offer] | None, catalogue: Offer | None) -> Any:
@@ -267,6 +271,11 @@ def _is_nested(sheet: Sheet, named: Sequence[str] | None) -> bool:
             "read as one category. Save the log as JSON Lines, or give each feature a column."
         )
     return isinstance(sample, _NESTED) or (sample is None and not sheet.spelled)
+
+
+def _floats(sheet: Sheet, column: str) -> tuple[list[Any], Integers]:
+    distinct, chosen = np.unique(sheet.numbers(column, "action"), return_inverse=True)
+    return distinct.tolist(), chosen
 
 
 def _has_decision_ids(sheet: Sheet) -> bool:

@@ -1,16 +1,19 @@
 """Tell what a source is, and open a tabular one as sheets."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from feint.formats.arff import arff_sheets
+from feint.formats.cells import Cells
 from feint.formats.delimited import Delimited, rough_rows
-from feint.formats.files import check_readable, first_bytes, head_lines
+from feint.formats.files import first_bytes, head_lines
+from feint.formats.folders import File, files_of
 from feint.formats.frames import (
     columnar_sheets,
     frame_rows,
@@ -27,38 +30,107 @@ from feint.formats.workbook import workbook_sheets
 
 FORMATS = (
     *("csv", "parquet", "arrow", "xlsx", "jsonl", "json", "arff"),
-    *("libsvm", "vw", "vw-cb", "vw-adf", "dsjson"),
+    *("libsvm", "vw", "vw-cb", "vw-adf", "vw-cs", "vw-ldf", "dsjson"),
 )
 _MAGIC = {b"PAR1": "parquet", b"ARROW1": "arrow", b"PK\3\4": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
 _SUFFIXES = {".csv": "csv", ".tsv": "csv", ".arff": "arff", ".vw": "vw", ".dsjson": "dsjson"}
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_DSJSON_FIELD = re.compile(r'"(_multi|_label_cost|_labelIndex|_label_ca|_outcomes)"\s*:')
+_DSJSON_FIELD = re.compile(
+    r'"(_multi|_label_[Cc]ost|_labelIndex|_label_ca|_outcomes)"\s*:|"_label"\s*:\s*(\{|"\d+:)'
+)
 _LIBSVM_ROW = re.compile(r"[-+.,\deE]+\s+(qid|\d+):")
-_VW_LABEL = re.compile(r"shared|[-+.\d]*|[^,;\s:']*[\s:'][^,;]*")
+_VW_LABEL = re.compile(r"shared|(ccb|slates) .*|[-+.\d]*|[^,;\s:']*[\s:'][^,;]*")
 
 
-def as_path(source: object) -> Path | None:
-    """The file that `source` names, if it names one."""
-    if not isinstance(source, str | os.PathLike):
-        return None
-    path = Path(source).expanduser()
-    check_readable(path)
-    return path
+class Source:
+    """Files of one format, a data frame or a list of mappings."""
+
+    def __init__(self, given: Any, wanted: Sequence[str], format: str | None, notes: Notes) -> None:
+        if format is not None and format not in FORMATS:
+            raise ValueError(f"There is no format {format!r}. Choose from {listed(FORMATS)}.")
+        self.files, self._wanted, self._notes = files_of(given), wanted, notes
+        self._cells: dict[str, Cells] | None = {} if len(self.files) > 1 else None
+        if self.files:
+            self.name = str(Path(given).expanduser())
+            self.format = format or self._one_format()
+        elif format is not None:
+            raise ValueError(f"format is {format!r}, but the source is no file. Leave it out.")
+        else:
+            self.format, (self.name, self._rows) = "", _in_memory(given)
+
+    def _one_format(self) -> str:
+        """One file of each suffix speaks for the others."""
+        samples = {_suffix(file.path): file.path for file in reversed(self.files)}
+        found = {_format_of(path, self._wanted): path for path in samples.values()}
+        if len(found) > 1:
+            kinds = " and ".join(f"{format} ({path.name})" for format, path in found.items())
+            raise ValueError(
+                f"{self.name} has files of several formats: {kinds}. Choose some with a glob, "
+                f"such as {Path(self.name, '**', '*.parquet')}."
+            )
+        return next(iter(found))
+
+    def sheets(self) -> Iterator[Sheet]:
+        """One pass over the rows."""
+        if self.files:
+            sheets: Iterable[Sheet] = chain.from_iterable(map(self.sheets_of, self.files))
+        elif isinstance(self._rows, pl.DataFrame):
+            sheets = [frame_sheet(self._rows, self.name)]
+        else:
+            sheets = record_sheets(self._rows, self.name)
+        empty = True
+        for sheet in filter(len, sheets):
+            empty = False
+            yield sheet
+        if empty:
+            raise ValueError(f"{self.name} is empty: it has no rows. Give it at least one.")
+
+    def sheets_of(self, file: File) -> Iterator[Sheet]:
+        path, wanted, notes = file.path, self._wanted, self._notes
+        readers: dict[str, Callable[[], Iterable[Sheet]]] = {
+            "csv": lambda: Delimited(path, wanted, notes, self._cells).sheets(),
+            "parquet": lambda: columnar_sheets(path, arrow=False),
+            "arrow": lambda: columnar_sheets(path, arrow=True),
+            "xlsx": lambda: workbook_sheets(path, wanted, notes),
+            "jsonl": lambda: json_line_sheets(path),
+            "json": lambda: json_array_sheets(path),
+            "arff": lambda: arff_sheets(path),
+        }
+        if self.format not in readers:
+            raise ValueError(f"{path} is {self.format} data, with no columns. Use a table here.")
+        sheets = filter(len, readers[self.format]())
+        return (_with_columns(sheet, file.partitions) for sheet in sheets)
 
 
-def format_of(path: Path | None, wanted: Sequence[str], given: str | None) -> str | None:
-    """A file's format, by its first bytes, its suffix or its first lines."""
-    if given is not None and given not in FORMATS:
-        raise ValueError(f"There is no format {given!r}. Choose from {listed(FORMATS)}.")
-    if path is None:
-        if given is not None:
-            raise ValueError(f"format is {given!r}, but the source is no file. Leave it out.")
-        return None
-    start = first_bytes(path)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+def _in_memory(given: Any) -> tuple[str, pl.DataFrame | list[Any]]:
+    if not isinstance(given, list | tuple) and is_frame(given):
+        return "the data frame", frame_rows(given)
+    if isinstance(given, Mapping | bytes) or not isinstance(given, Iterable):
+        raise TypeError(
+            f"{quoted(given)} cannot be read. Give a path, a data frame or a list of mappings."
+        )
+    return "the list", list(given)
+
+
+def _with_columns(sheet: Sheet, constants: Mapping[str, Any]) -> Sheet:
+    """A column that the file has itself stays as it is."""
+    if not constants:
+        return sheet
+    if not isinstance(sheet.rows, pl.DataFrame):
+        return replace(sheet, rows=[{**constants, **row} for row in sheet.rows])
+    added = [pl.lit(v).alias(name) for name, v in constants.items() if name not in sheet.columns]
+    return replace(sheet, rows=sheet.rows.with_columns(added))
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _format_of(path: Path, wanted: Sequence[str]) -> str:
+    """By the file's first bytes, its suffix or its first lines."""
+    start, suffix = first_bytes(path), _suffix(path)
     return (
-        given
-        or next((name for magic, name in _MAGIC.items() if start.startswith(magic)), None)
+        next((name for magic, name in _MAGIC.items() if start.startswith(magic)), None)
         or _SUFFIXES.get(suffix)
         or _text_format(head_lines(path), wanted, suffix in _JSON_SUFFIXES)
     )
@@ -78,49 +150,3 @@ def _text_format(head: list[str], wanted: Sequence[str], is_json: bool) -> str:
         is_header = bool(wanted) and matches(rough_rows([first])[0], wanted) >= min(2, len(wanted))
         return "csv" if is_header and ":" not in label else "vw"
     return "libsvm" if any(map(_LIBSVM_ROW.match, lines[:100])) else "csv"
-
-
-def open_sheets(
-    source: Any, format: str | None, wanted: Sequence[str], notes: Notes
-) -> tuple[str, Callable[[], Iterator[Sheet]]]:
-    """The source's name, and a function that starts a pass over its rows."""
-    name, start = _opened(source, format, wanted, notes)
-
-    def sheets() -> Iterator[Sheet]:
-        empty = True
-        for sheet in filter(len, start()):
-            empty = False
-            yield sheet
-        if empty:
-            raise ValueError(f"{name} is empty: it has no rows. Give it at least one.")
-
-    return name, sheets
-
-
-def _opened(
-    source: Any, format: str | None, wanted: Sequence[str], notes: Notes
-) -> tuple[str, Callable[[], Iterable[Sheet]]]:
-    if (path := as_path(source)) is not None:
-        readers: dict[str | None, Callable[[], Iterable[Sheet]]] = {
-            "csv": lambda: Delimited(path, wanted, notes).sheets(),
-            "parquet": lambda: columnar_sheets(path, arrow=False),
-            "arrow": lambda: columnar_sheets(path, arrow=True),
-            "xlsx": lambda: workbook_sheets(path, wanted, notes),
-            "jsonl": lambda: json_line_sheets(path),
-            "json": lambda: json_array_sheets(path),
-            "arff": lambda: arff_sheets(path),
-        }
-        if format not in readers:
-            raise ValueError(f"{path} is {format} data, with no columns. Use a table here.")
-        return str(path), readers[format]
-    name = "the list"
-    if not isinstance(source, list | tuple) and is_frame(source):
-        name, source = "the data frame", frame_rows(source)
-        if isinstance(source, pl.DataFrame):
-            return name, lambda: [frame_sheet(source, name)]
-    if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
-        raise TypeError(
-            f"{quoted(source)} cannot be read. Give a path, a data frame or a list of mappings."
-        )
-    records = list(source)
-    return name, lambda: record_sheets(records, name)

@@ -11,10 +11,10 @@ from feint.formats.builtin import builtin_tables, load_builtin
 from feint.formats.libsvm import read_libsvm
 from feint.formats.messages import Lookalikes, Notes, Skipped, listed
 from feint.formats.sheet import Sheet, typed_names
-from feint.formats.sources import as_path, format_of, open_sheets
+from feint.formats.sources import Source
 from feint.formats.table import Action, Contexts, Floats, Table
 from feint.formats.table_builders import labelled_table, ranking_table
-from feint.formats.vw import read_vw_table
+from feint.formats.vw_tables import read_vw_table
 
 
 def read_table(
@@ -50,24 +50,20 @@ def read_table(
     wanted = [name for name in (label, query, *(rewards or {}).values()) if name is not None]
     notes = Notes()
 
-    builtin = isinstance(source, str) and source in builtin_tables()
-    path = None if builtin else as_path(source)
-    format = format_of(path, wanted, format)
-    if builtin or (format or "").startswith(("libsvm", "vw", "dsjson")):
+    opened = None
+    if not (isinstance(source, str) and source in builtin_tables()):
+        opened = Source(source, wanted, format, notes)
+    if opened is None or opened.format.startswith(("libsvm", "vw", "dsjson")):
         if rewards or query or context is not None:
             raise ValueError(
                 f"{source} has no named columns, so rewards, query and context do not apply. "
                 "Leave them out."
             )
-        if format == "dsjson":
-            raise ValueError(f"{source} is a log, which has one action's reward. Use read_log.")
-        if path is None:
-            return load_builtin(source)
-        return read_libsvm(path) if format == "libsvm" else read_vw_table(path, notes)
+        return load_builtin(source) if opened is None else _without_columns(opened, notes)
 
-    name, sheets = open_sheets(source, format, wanted, notes)
+    name, format = opened.name, opened.format
     columns = _Columns(context)
-    for sheet in sheets():
+    for sheet in opened.sheets():
         if rewards is not None:
             columns.add(sheet, numbers=list(rewards.values()))
             continue
@@ -89,6 +85,17 @@ def read_table(
         return labelled_table(name, columns.contexts(), classes, index)
     queries = [classes[at] for at in index.tolist()]
     return ranking_table(name, columns.contexts(), queries, np.vstack(columns.paid)[:, 0])
+
+
+def _without_columns(source: Source, notes: Notes) -> Table:
+    if source.format == "dsjson":
+        raise ValueError(f"{source.name} is a log, which has one action's reward. Use read_log.")
+    if len(source.files) > 1:
+        raise ValueError(f"{source.name} is several {source.format} files. Join them into one.")
+    path = source.files[0].path
+    if source.format == "libsvm":
+        return read_libsvm(path)
+    return read_vw_table(path, source.format, notes)
 
 
 class _Columns:

@@ -1,12 +1,19 @@
 """The syntax of one line of Vowpal Wabbit's text format: `label tag|namespace feature:value`."""
 
 import math
+import re
+from functools import lru_cache
 from itertools import repeat
 from typing import Any, NamedTuple
 
 from feint.formats.messages import quoted
+from feint.formats.offers import MOST_ACTIONS
+from feint.formats.sheet import whole_number
 
 WORDS = "words"
+_BLANKS = " \t\r\n"  # No other white space parts words.
+_WORD = re.compile(f"[^{_BLANKS}]+")
+_ROUNDING = 1e-5  # VW adds up probabilities in single precision.
 
 
 class Line(NamedTuple):
@@ -16,25 +23,64 @@ class Line(NamedTuple):
     features: str | None  # the text after the first bar
 
 
+def split_words(text: str) -> list[str]:
+    return text.split() if text.rstrip("\n").isprintable() else _WORD.findall(text)
+
+
 def split_line(number: int, text: str) -> Line:
     head, bar, features = text.partition("|")
-    label = head.split()
+    label = split_words(head)
     # The last word is a tag if it is quoted or touches the bar.
-    tagged = label and (label[-1].startswith("'") or (bar and not head[-1].isspace()))
+    tagged = label and (label[-1].startswith("'") or (bar and head[-1] not in _BLANKS))
     if tagged and label == ["shared"]:
         tagged = False
     tag = label.pop().removeprefix("'") if tagged else None
     return Line(number, label, tag, features if bar else None)
 
 
+def _is_plain(text: str) -> bool:
+    """Python would also read `10_20`, and the digits of other scripts, as numbers."""
+    return "_" not in text and text.isascii() and text.isprintable()
+
+
+def _float(text: str) -> float:
+    return float(text if _is_plain(text) else "")
+
+
+def capped(probability: float) -> float:
+    return 1.0 if 1 < probability <= 1 + _ROUNDING else probability
+
+
 def number(text: str, what: str) -> float:
     try:
-        value = float(text)
+        value = _float(text)
     except ValueError:
         value = math.nan
     if not math.isfinite(value):
         raise ValueError(f"the {what} is {quoted(text)}. Write a finite number.")
     return value
+
+
+@lru_cache(1024)
+def observed(*label: str) -> tuple[str, float, float]:
+    """The action, reward and probability of the entry that was observed."""
+    complete = [parts for entry in label if len(parts := entry.split(":")) == 3]
+    if not complete:
+        raise ValueError(f"the label is {quoted(' '.join(label))}. Write action:cost:probability.")
+    chances = [number(parts[2], "probability") for parts in complete]
+    at = next((at for at, chance in enumerate(chances) if chance > 0), 0)
+    return complete[at][0], 0.0 - number(complete[at][1], "cost"), capped(chances[at])
+
+
+@lru_cache(1024)
+def action_number(text: str) -> int:
+    action = whole_number(text)
+    if not isinstance(action, int) or not 1 <= action <= MOST_ACTIONS:
+        raise ValueError(
+            f"the action is {quoted(text)}, but cb actions are numbered from 1 to "
+            f"{MOST_ACTIONS:,}. Renumber the actions."
+        )
+    return action
 
 
 def parse_features(text: str | None) -> dict[str, Any]:
@@ -45,11 +91,11 @@ def parse_features(text: str | None) -> dict[str, Any]:
     """
     context: dict[str, Any] = {}
     for part in (text or "").split("|"):
-        words = part.split()
+        words = split_words(part)
         if not words:
             continue
         space, scale = context, 1.0
-        if not part[0].isspace():
+        if part[0] not in _BLANKS:
             name, colon, weight = words.pop(0).partition(":")
             scale = number(weight, "namespace's weight") if colon else 1.0
             space = _slot(context, name, dict) if name else context
@@ -65,28 +111,31 @@ def parse_features(text: str | None) -> dict[str, Any]:
                     continue
                 value = "1"
             try:
-                amount = float(value or 0) * scale
+                amount = _float(value or "0") * scale
             except ValueError:
                 _add_category(space, name, value)
                 continue
             if not name:
                 name, position = f"#{position}", position + 1
-            if amount - amount:
+            if math.isnan(amount):  # As in VW, it is missing.
+                continue
+            if math.isinf(amount):
                 raise ValueError(f"the feature {quoted(word)} is not finite. Correct or remove it.")
             name = _free(space, name, float)
-            space[name] = space.get(name, 0.0) + amount
+            space[name] = space[name] + amount if name in space else amount
     return context
 
 
 def _plain_numbers(words: list[str]) -> dict[str, float] | None:
     """The usual case at speed: each word is a name of its own with a finite number."""
+    if not words:
+        return None
+    names, _, texts = zip(*map(str.partition, words, repeat(":")), strict=True)
     try:
-        numbers = {
-            name: float(text) + 0.0 for name, _, text in map(str.partition, words, repeat(":"))
-        }
+        numbers = dict(zip(names, map(float, texts), strict=True))
     except ValueError:
         return None
-    usual = len(numbers) == len(words) and "" not in numbers
+    usual = len(numbers) == len(words) and "" not in numbers and _is_plain("".join(texts))
     return numbers if usual and math.isfinite(sum(numbers.values())) else None
 
 
