@@ -2,9 +2,9 @@
 
     python benchmarks/service_crashes.py [--rounds 50] [--explorer NAME] [DRILL ...]
 
-The drills are sqlite, replicas and postgresql. Every acknowledged decision and reward must be
-stored, every event learned once, and each served model equal, bit for bit, to one learned from
-the tables by the slow code in tests/service/twin.py.
+The drills are sqlite, replicas and postgresql. Three loops get single and multi-slot calls.
+Every acknowledged decision and reward must be stored once, every event learned once, and each
+served model equal, bit for bit, to one learned from the tables by tests/service/twin.py.
 """
 
 import argparse
@@ -27,7 +27,8 @@ DRILLS = {
 }
 
 
-def run(name, rounds, arguments):
+def run(name, rounds, explorer):
+    arguments = ["--explorer", explorer] if explorer else []
     with ExitStack() as stack:
         if name == "sqlite":
             stores = [stack.enter_context(tempfile.TemporaryDirectory())]
@@ -35,7 +36,7 @@ def run(name, rounds, arguments):
             postgres = stack.enter_context(Postgres())
             stores = [postgres.new_database()] * 2
         servers = [stack.enter_context(Server(store, *arguments)) for store in stores]
-        with Drill(*servers, pause=0.005) as drill:
+        with Drill(*servers, explorer=explorer, pause=0.005) as drill:
             for _ in range(rounds):
                 drill.carry_on(random.randrange(20, 200))
                 time.sleep(random.random() / 20)
@@ -56,11 +57,10 @@ def main():
     parser.add_argument("--rounds", type=int, default=50)
     parser.add_argument("--explorer")
     options = parser.parse_args()
-    arguments = ["--explorer", options.explorer] if options.explorer else []
     print("| failure | rounds | ranks acknowledged | rewards acknowledged | events learned once |")
     print("| --- " * 5 + "|")
     for name in options.drills:
-        counts = " | ".join(f"{count:,}" for count in run(name, options.rounds, arguments))
+        counts = " | ".join(f"{count:,}" for count in run(name, options.rounds, options.explorer))
         print(f"| {DRILLS[name]} | {options.rounds} | {counts} |", flush=True)
 
 

@@ -1,6 +1,6 @@
 """Durable requests a second, against a bare Granian handler; then latency at half that load.
 
-    python benchmarks/service_load.py [--stored 1000000] [--explorer NAME] [--postgres]
+    python benchmarks/service_load.py [--loops 200] [--stored 1000000] [--postgres]
 
 Needs wrk. Half the requests rank 10 actions of 2 features for a context of 20 features, under
 random event ids. The other half reward them. The service learns all the while.
@@ -70,10 +70,10 @@ def bodies(catalogue, count=5000):
     return [json.dumps(request(), separators=(",", ":")) for _ in range(count)]
 
 
-def saturate(server, file, seconds, prefix):
+def saturate(server, file, seconds, prefix, loops=1):
     command = [*prefix, "wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}", "--timeout", "10"]
     command += ["-H", f"Ocp-Apim-Subscription-Key: {KEY}", "-s", HERE / "service_load.lua"]
-    command += [server.url, "--", file, str(random.getrandbits(31))]
+    command += [server.url, "--", file, str(random.getrandbits(31)), str(loops)]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "Non-2xx" not in report and "Socket errors" not in report, report
     return float(re.search(r"Requests/sec:\s*(\S+)", report)[1])
@@ -131,25 +131,33 @@ async def latencies(server, requests, rate, seconds):
 def fill(store, events, explorer):
     """Store a month of rewarded events. All are counted, but only the last 20,000 learned."""
     from feint import Bandit
-    from feint.service.events import Signal
-    from feint.service.founding import open_store
-    from feint.service.ledger import Ledger
-    from feint.service.ranking import decide, read_question
+    from feint.service.ranking import decide
     from feint.service.replay import Replay
+    from feint.service.setup import open_store
+    from feint.store.clock import DAY, clock_of
+    from feint.store.events import Signal
+    from feint.store.ledger import Ledger
+    from feint.store.requests import read_question
 
-    bandit = Bandit(explorer="uniform")
-    templates = [decide(bandit, read_question(body.encode()), "Online") for body in bodies(10)]
+    bandit, now = Bandit(explorer="uniform"), time.time_ns() // 1000
     with Ledger(store) as ledger:
-        open_store(ledger, explorer=explorer)
-        replay, now = Replay.resume(ledger, ledger.head()), time.time()
+        ledger.database.now = str(now - 30 * DAY * bool(events))
+        loop = open_store(ledger, explorer=explorer)
+        questions = [read_question(body.encode(), False) for body in bodies(10)]
+        templates = [decide(bandit, loop, question, "") for question in questions]
+        replay = Replay.resume(ledger, loop)
         for stored in range(0, events, len(templates)):
-            ledger.database.now = str(int((now - 30 * 86_400 * (1 - stored / events)) * 1e6))
+            date = int(now - 30 * DAY * (1 - stored / events))
+            ledger.database.now = str(date)
+            clock_of(store).catch_up(date)
             for event in templates:
                 event.id = str(uuid.uuid4())
-            rewards = [Signal(event.id, float(random.random() < 0.2)) for event in templates]
+            rewards = [Signal(loop.id, one.id, float(random.random() < 0.2)) for one in templates]
             ledger.append(templates, rewards)
-            replay.advance(ledger, ledger.tick(), learn=stored >= events - 20_000)
-        ledger.snapshots.keep("latest", replay.snapshot())
+            ledger.database.checkpoint()
+            replay.learns = stored >= events - 20_000
+            replay.advance(ledger, ledger.tick())
+        ledger.snapshots(loop).place("latest", replay.snapshot(replay.write_model(ledger).model))
 
 
 def usage(server):
@@ -183,6 +191,27 @@ def dashboard(server):
     return timed(lambda: server.call("GET", "/").body.index(b"<svg"))
 
 
+def many_loops(server, loops, explorer, load):
+    """The same load, spread at random over many loops."""
+    before = usage(server)[2]
+    for number in range(1, loops):
+        server.new_loop(str(number), explorer=explorer)
+    idle = -usage(server)
+    time.sleep(1)
+    idle += usage(server)
+    added = usage(server)[2] - before
+    one = load(server)
+    server.reach(600, backlog_entries=0)
+    load(server, loops=loops, seconds=2)  # loads every model
+    many, text = load(server, loops=loops), server.call("GET", "/metrics").body.decode()
+    backlog = sum(map(float, re.findall(r"^feint_backlog_entries\S* (\S+)", text, re.MULTILINE)))
+    print(
+        f"\n{loops} idle loops add {added:.0f} MB. The server then uses {idle[:2].sum():.0%} of "
+        f"a core. Under load they answer {many:,.0f} a second, {many / one:.2f} of one loop's "
+        f"{one:,.0f}, in {usage(server)[2]:.0f} MB, and leave a backlog of {backlog:,.0f}."
+    )
+
+
 def restart_and_backlog(server):
     server.kill()
     restart = timed(server.start)
@@ -205,6 +234,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shared", nargs="?", help="not used")
     parser.add_argument("--stored", type=int, default=0, help="events to store beforehand")
+    parser.add_argument("--loops", type=int, help="compare this many loops with one")
+    parser.add_argument("--offers", type=int, default=1, help="up to 3 kinds of offer")
     parser.add_argument("--explorer")
     parser.add_argument("--postgres", action="store_true")
     parser.add_argument("--one-core", action="store_true", help="each server on core 0, wrk on 1")
@@ -219,12 +250,15 @@ def main():
             postgres.new_database() if postgres else str(folder / "store"),
             folder / "bodies",
         )
+        subprocess.run([sys.executable, "-m", "feint", "warm-up"], check=True)
         fill(store, options.stored, options.explorer)
         baseline = stack.enter_context(bare_server(pin))
         server = stack.enter_context(Server(store, prefix=pin))
+        server.stop()
+        print(f"Once compiled, it is ready in {timed(server.start):.1f} s.\n")
         load = partial(saturate, file=file, seconds=seconds, prefix=pin_wrk)
         print(HEADER + "\n" + "| --- " * (HEADER.count("|") - 1) + "|")
-        for name, catalogue in OFFERS[: 1 if options.stored else None]:
+        for name, catalogue in OFFERS[: options.offers]:
             requests = bodies(catalogue)
             file.write_text("\n".join(requests))
             (bare_rate, rate), cpu, backlog = compare(server, baseline, load)
@@ -238,6 +272,8 @@ def main():
                 f"| {costs} | {backlog:,.0f} |",
                 flush=True,
             )
+        if options.loops:
+            many_loops(server, options.loops, options.explorer, load)
         if options.stored:
             restart_and_backlog(server)
 

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from feint.api import Bandit as Bandit
     from feint.api import load as load
     from feint.bandit import Decision as Decision
+    from feint.client import AsyncClient as AsyncClient
+    from feint.client import Client as Client
     from feint.formats import read_log as read_log
     from feint.formats import read_table as read_table
     from feint.offline import evaluate as evaluate
@@ -24,6 +26,8 @@ _HOMES = {
     "Bandit": "api",
     "load": "api",
     "Decision": "bandit",
+    "Client": "client",
+    "AsyncClient": "client",
     "simulate": "simulation",
     "compare": "simulation.tournament",
     "read_log": "formats",

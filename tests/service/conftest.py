@@ -2,7 +2,7 @@ import os
 import shutil
 
 import pytest
-from service.harness import Postgres, Server, postgres_programs
+from service.harness import GREEDY, Postgres, Server, postgres_programs
 
 
 def need(found, what):
@@ -19,9 +19,15 @@ def postgres():
         yield cluster
 
 
-@pytest.fixture(scope="session")
-def chromium():
-    return need(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = need(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
+    flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+    flags += ["--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
 
 
 @pytest.fixture(scope="session", params=["sqlite", "postgresql"])
@@ -33,7 +39,7 @@ def new_store(request, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def running(new_store):
-    with Server(new_store(), "--explorer", "epsilon-greedy:epsilon=0", "--workers", 2) as server:
+    with Server(new_store(), "--explorer", GREEDY, "--workers", 2) as server:
         server.defaults = server.configure()
         yield server
 
@@ -45,3 +51,10 @@ def server(running):
     running.expect(204, "DELETE", "/model")
     running.configure(**running.defaults)
     return running
+
+
+@pytest.fixture
+def loop(running):
+    """A new loop in the same server."""
+    yield running.new_loop("fresh", explorer=GREEDY)
+    running.call("DELETE", "/loops/fresh")

@@ -7,23 +7,30 @@ import time
 import uuid
 
 from service import twin
-from service.harness import BASE, rank_request, until
+from service.harness import BASE, KEYED, rank_request, slots_request, until
 
 from feint.service.export import rebuild
 
 WAIT_SECONDS = 3
+LOOPS = {"default": "earliest", "summed": "sum", "averaged": "average"}
 
 
 class Drill:
-    """Clients that send each request to any replica, and note what was acknowledged."""
+    """Clients that send each request to any replica, and note what was acknowledged.
 
-    def __init__(self, *servers, clients=6, pause=0.0):
+    A third of the events have two slots. Half have no id, so only a header marks their retries.
+    """
+
+    def __init__(self, *servers, explorer=None, clients=6, pause=0.0):
         self.servers, self.shown, self.rewards, self.statuses = servers, {}, {}, set()
-        self._pause, self._over = pause, threading.Event()
+        self._explorer, self._pause, self._over = explorer, pause, threading.Event()
         self._threads = [threading.Thread(target=self._play, args=[n]) for n in range(clients)]
 
     def __enter__(self):
-        self.servers[0].configure(rewardWaitTime=f"PT{WAIT_SECONDS}S")
+        for name, aggregation in LOOPS.items():
+            settings = {"rewardWaitTime": f"PT{WAIT_SECONDS}S", "rewardAggregation": aggregation}
+            settings |= {"explorer": self._explorer}
+            assert self.servers[0].call("PUT", f"/loops/{name}", settings).status < 300
         for thread in self._threads:
             thread.start()
         return self
@@ -41,36 +48,50 @@ class Drill:
         """Return how many events there are, having checked that each was learned once."""
         store = self.servers[0].store
         assert self.statuses <= {201, 204, 503}
-        stored = dict(twin.query(store, "SELECT event, shown FROM feint_decisions"))
-        assert self.shown.items() <= stored.items()
+        # Every call was tried until it was acknowledged, so the store holds these and no more.
+        stored = twin.query(store, "SELECT event, shown FROM feint_decisions")
+        assert sorted(stored) == sorted(self.shown.items())
         joined = "SELECT event, reward FROM feint_signals WHERE decision IS NOT NULL"
-        assert self.rewards.items() <= set(twin.query(store, joined))
-        for server in self.servers:
-            server.reach(300, learned_events=len(stored), backlog_entries=0)
-        lessons = twin.lessons(store, now=2**62, wait=WAIT_SECONDS * 10**6)
-        expected = twin.taught(twin.first_model(store), lessons)
-        assert expected.rounds == len(stored)
-        for model in [rebuild(store), *(server.model() for server in self.servers)]:
-            assert twin.state(model) == twin.state(expected)
+        assert sorted(twin.query(store, joined)) == sorted(self.rewards.items())
+        for name, aggregation in LOOPS.items():
+            events = twin.rows_of(store, "decisions", "slots", name)
+            views = [server.within(name) for server in self.servers]
+            for view in views:
+                view.reach(300, learned_events=len(events), backlog_entries=0)
+            lessons = twin.lessons(store, 2**62, WAIT_SECONDS * 10**6, 0.0, aggregation, name)
+            expected = twin.taught(twin.stored_model(store, "origin", name), lessons)
+            assert expected.rounds == sum(2 if slots else 1 for (slots,) in events)
+            for model in [rebuild(f"{store}/loops/{name}"), *(view.model() for view in views)]:
+                assert twin.state(model) == twin.state(expected)
         return len(stored)
 
     def _play(self, seed):
         draw = random.Random(seed)
         while not self._over.wait(self._pause):
-            event, context = str(uuid.uuid4()), {"x": draw.random(), "day": draw.choice("MTWF")}
-            request = rank_request(eventId=event, contextFeatures=[context])
-            if answer := self._insist(draw, "/rank", request):
-                action = self.shown[event] = answer.json["rewardActionId"]
-                reward = draw.random() + (action == "b") * context["x"]
-                path = f"/events/{event}/reward"
-                if draw.random() < 0.9 and self._insist(draw, path, {"value": reward}):
-                    self.rewards[event] = reward
+            context = {"x": draw.random(), "day": draw.choice("MTWF")}
+            fields = {
+                "contextFeatures": [context],
+                "eventId": draw.choice([None, str(uuid.uuid4())]),
+            }
+            in_slots = draw.random() < 1 / 3
+            base = f"/loops/{draw.choice(list(LOOPS))}{BASE}" + "/multislot" * in_slots
+            request = slots_request("a", "b", **fields) if in_slots else rank_request(**fields)
+            answer = self._insist(draw, f"{base}/rank", request).json
+            event, first = answer["eventId"], answer["slots"][0] if in_slots else answer
+            self.shown[event] = first["rewardActionId"]
+            if draw.random() < 0.9:
+                reward = {"value": draw.random() + (self.shown[event] == "b") * context["x"]}
+                body = {"reward": [reward | {"slotId": "s0"}]} if in_slots else reward
+                self._insist(draw, f"{base}/events/{event}/reward", body)
+                self.rewards[event] = reward["value"]
 
     def _insist(self, draw, path, body):
         """Try until acknowledged, as a client with retries would."""
-        while not self._over.is_set():
+        headers = KEYED | {"Idempotency-Key": str(uuid.uuid4())}
+        give_up = time.monotonic() + 300
+        while time.monotonic() < give_up:
             try:
-                answer = draw.choice(self.servers).call("POST", BASE + path, body)
+                answer = draw.choice(self.servers).call("POST", path, body, headers)
             except (OSError, http.client.HTTPException):
                 pass
             else:
@@ -78,3 +99,4 @@ class Drill:
                 if answer.status < 300:
                     return answer
             time.sleep(0.05)
+        raise TimeoutError(path)

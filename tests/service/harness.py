@@ -1,5 +1,6 @@
 """Real servers for the tests and the benchmarks: feint's own, and PostgreSQL."""
 
+import copy
 import http.client
 import json
 import os
@@ -19,6 +20,7 @@ from urllib.parse import quote
 
 KEY = "a-key-for-tests"
 BASE = "/personalizer/v1.0"
+GREEDY = "epsilon-greedy:epsilon=0"
 KEYED = {"Ocp-Apim-Subscription-Key": KEY}
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
 
@@ -42,6 +44,11 @@ def rank_request(*actions, **fields):
     return {"actions": offered, **fields}
 
 
+def slots_request(*baselines, offered="abcd", **fields):
+    slots = [{"id": f"s{n}", "baselineAction": action} for n, action in enumerate(baselines)]
+    return rank_request(*offered, slots=slots, **fields)
+
+
 class Answer(NamedTuple):
     status: int
     body: bytes
@@ -62,7 +69,18 @@ class Server:
         self.command += ["--port", str(self.port), *map(str, arguments)]
         self.env = os.environ | {"FEINT_API_KEY": KEY} | (env or {})
         self._output = tempfile.TemporaryFile("a+")  # noqa: SIM115
-        self.process, self.headers = None, KEYED
+        self.process, self.headers, self.root = None, KEYED, ""
+
+    def within(self, loop):
+        """The same server, with its calls going to another loop."""
+        view = copy.copy(self)
+        view.root = f"/loops/{loop}"
+        return view
+
+    def new_loop(self, name, **fields):
+        answer = self.call("PUT", f"/loops/{name}", fields)
+        assert answer.status == 201, answer.body
+        return self.within(name)
 
     def __enter__(self):
         try:
@@ -111,7 +129,8 @@ class Server:
         if isinstance(body, dict):
             body = json.dumps(body)
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
-            connection.request(method, path, body, self.headers if headers is None else headers)
+            headers = self.headers if headers is None else headers
+            connection.request(method, self.root + path, body, headers)
             response = connection.getresponse()
             return Answer(response.status, response.read(), response.headers)
 
@@ -125,6 +144,11 @@ class Server:
 
     def reward(self, event_id, value):
         self.expect(204, "POST", f"/events/{quote(event_id, safe='')}/reward", {"value": value})
+
+    def train(self, paying, events=40):
+        for _ in range(events):
+            answer = self.rank()
+            self.reward(answer["eventId"], float(answer["rewardActionId"] == paying))
 
     def configure(self, **settings):
         return self.expect(200, "PUT", "/configurations/service", settings).json

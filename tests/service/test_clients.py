@@ -1,5 +1,6 @@
 """Microsoft's two Python clients against a real server."""
 
+import io
 import random
 
 import pytest
@@ -9,7 +10,7 @@ from azure.cognitiveservices.personalizer.models import RankableAction, RankRequ
 from azure.core.credentials import AzureKeyCredential
 from azure.core.exceptions import ClientAuthenticationError, HttpResponseError
 from msrest.authentication import CognitiveServicesCredentials
-from service.harness import KEY, rank_request
+from service.harness import KEY, rank_request, slots_request
 
 from feint import Bandit
 
@@ -56,14 +57,32 @@ def test_the_second_client_understands_refusals(server):
     with pytest.raises(ClientAuthenticationError):
         PersonalizerClient(server.url, AzureKeyCredential("wrong")).rank(rank_request())
     client = PersonalizerClient(server.url, CREDENTIAL)
-    for call in (
-        lambda: client.rank_multi_slot({}),
-        lambda: client.reward_multi_slot("e", {}),
-        lambda: client.activate_multi_slot("e"),
-    ):
-        with pytest.raises(HttpResponseError) as refusal:
-            call()
-        assert refusal.value.error.code == "InvalidMultiSlotApiAccess"
+    with pytest.raises(HttpResponseError) as refusal:
+        client.rank_multi_slot(slots_request("a", "a"))
+    assert refusal.value.error.code == "InvalidRankRequest"
+
+
+def test_the_second_client_teaches_the_service_its_slots(server):
+    client = PersonalizerClient(server.url, CREDENTIAL)
+    request, right = slots_request("a", "b", deferActivation=True), {"s0": "c", "s1": "a"}
+    request["slots"][0] |= {"features": [{"size": "large"}], "excludedActions": ["d"]}
+    request["slots"][1] |= {"features": [{"size": "small"}], "positionFeatures": []}
+    server.configure(explorationPercentage=1)
+    for _ in range(80):
+        answer = client.rank_multi_slot(request)
+        first, second = (slot["rewardActionId"] for slot in answer["slots"])
+        assert first not in (second, "d")
+        for slot in answer["slots"]:
+            value = float(slot["rewardActionId"] == right[slot["id"]])
+            client.reward_multi_slot(
+                answer["eventId"], {"reward": [{"slotId": slot["id"], "value": value}]}
+            )
+        client.activate_multi_slot(answer["eventId"])
+    server.reach(learned_events=80)
+    assert server.model().rounds == 160
+    server.configure(explorationPercentage=0)
+    best = [{"id": id, "rewardActionId": action} for id, action in right.items()]
+    assert client.rank_multi_slot(request | {"eventId": "e"}) == {"slots": best, "eventId": "e"}
 
 
 def test_the_administration_client(server):
@@ -84,6 +103,7 @@ def test_the_administration_client(server):
     }
     settings |= {"rewardWaitTime": "PT4H", "explorationPercentage": 0.3}
     copied = settings | {"logMirrorEnabled": False, "modelRetrainDays": 0}
+    copied |= {"isInferenceExplainabilityEnabled": False}
     assert admin.update_service_configuration(copied) == settings
     assert admin.get_service_configuration() == settings
 
@@ -95,8 +115,12 @@ def test_the_administration_client(server):
     assert before["creationTime"] < dates["from"] < before["lastModifiedTime"] < dates["to"]
 
     admin.delete_logs()
-    assert admin.get_log_properties() == {"dateRange": {"from": None, "to": None}}
+    empty = admin.get_log_properties()["dateRange"]
+    assert empty["from"] == empty["to"] > dates["to"]
     assert exported().rounds == 1
+    saved = b"".join(admin.export_model())
     admin.reset_model()
     assert exported().rounds == 0
     assert admin.get_model_properties()["creationTime"] > dates["to"]
+    admin.import_model(io.BytesIO(saved))
+    assert exported().rounds == 1

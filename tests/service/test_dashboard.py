@@ -1,74 +1,154 @@
 """What a running service shows about itself."""
 
+import os
 import random
 import re
 import subprocess
-from html.parser import HTMLParser
+import time
+from pathlib import Path
 
 import pytest
-from service.harness import IS_ROOT, KEY
+from service.harness import GREEDY, KEY, Server, rank_request
+from service.world import World
+
+from feint import Bandit
+from feint.service import changes
+from feint.store.clock import DAY
+from feint.store.events import Signal
+from feint.store.ledger import Ledger
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"></td><script>alert(1)</script>"
+# Whatever runs off the screen, has text too small to read, or overlaps its neighbour on an axis.
+ILLEGIBLE = """() => [...document.body.querySelectorAll("*:not(svg *)")].filter(element => {
+    const box = element.getBoundingClientRect(), next = element.nextElementSibling;
+    return box.left < 0 || box.right > innerWidth || element.scrollWidth > element.clientWidth + 1
+        && element.clientWidth || parseFloat(getComputedStyle(element).fontSize) < 12
+        || element.matches(".ticks i") && next && box.right > next.getBoundingClientRect().left;
+}).map(element => element.outerHTML.slice(0, 100))"""
 
 
-class Page(HTMLParser):
-    """The tags, addresses and texts of the document that the browser built."""
+@pytest.fixture
+def open_page(browser, request):
+    """Open a loop's page, and check it at both widths. Pictures go to FEINT_SCREENSHOTS."""
 
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.addresses, self.texts = [], [], []
-        self.feed(html)
-        self.text = " ".join(" ".join(self.texts).split())
+    def opened(loop, key=KEY):
+        page = browser.new_page(http_credentials={"username": "anyone", "password": key})
+        request.addfinalizer(page.close)
+        page.goto(loop.url + loop.root)
+        for width in (1280, 390):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate(ILLEGIBLE) == []
+            if folder := os.environ.get("FEINT_SCREENSHOTS"):
+                page.screenshot(
+                    path=Path(folder, f"{request.node.name}-{width}.png"), full_page=True
+                )
+        return page
 
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.addresses += [value for name, value in attributes if name.endswith(("src", "href"))]
-
-    def handle_data(self, data):
-        self.texts.append(data)
-
-
-def opened(chromium, server, profile):
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--dump-dom"]
-    flags += ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    flags += [f"--user-data-dir={profile}"] + ["--no-sandbox"] * IS_ROOT
-    url = server.url.replace("//", f"//anyone:{KEY}@")
-    run = subprocess.run([chromium, *flags, url], capture_output=True, text=True, timeout=180)
-    assert run.returncode == 0, run.stderr
-    return Page(run.stdout)
+    return opened
 
 
-def test_the_dashboard_in_a_browser(server, chromium, tmp_path):
-    server.configure(explorationPercentage=1)
-    draw, shown, earned = random.Random(0), 0, 0
+def text(page, selector="body"):
+    return " ".join(page.inner_text(selector).split())
+
+
+def test_the_figures_are_true_and_names_stay_text(loop, open_page):
+    loop.configure(explorationPercentage=1)
+    draw, shown, earned = random.Random(0), [], 0
     for _ in range(200):
-        answer = server.rank("baseline", MARKUP)
-        better = answer["rewardActionId"] == MARKUP
-        reward = int(better and draw.random() < 0.8)
-        server.reward(answer["eventId"], reward)
-        shown, earned = shown + better, earned + reward
-    server.rank("baseline")
-    server.reach(decisions=201, learned_events=200)
+        answer = loop.rank("baseline", MARKUP)
+        shown.append(answer["rewardActionId"] == MARKUP)
+        reward = int(shown[-1] and draw.random() < 0.8)
+        loop.reward(answer["eventId"], reward)
+        earned += reward
+    loop.rank("baseline")
 
-    page = opened(chromium, server, tmp_path)
-    assert f"{MARKUP} {shown} {shown / 201:.1%}" in page.text
-    assert "svg" in page.tags
-    assert not {"img", "script", "iframe"} & set(page.tags)
-    assert all(address.startswith(("#", "data:")) for address in page.addresses)
-    assert "Decisions 201 Learned 200 Waiting 1 Late rewards 0" in page.text
-    assert f"Mean reward {earned / 201:.4g}" in page.text
+    page = open_page(loop)
+    assert text(page, "#winner").startswith(f"{MARKUP} is winning now")
+    assert text(page, "#shares tr:nth-child(2)").startswith(f"{MARKUP} {sum(shown[-99:])}%")
+    assert page.locator("img, script, iframe, [src]").count() == 0
+    assert "Decisions 201 Learned 200 Waiting 1 Late rewards 0" in text(page)
+    assert text(page, "#mean") == f"{earned / 200:.4g}"
     # The baseline earns nothing, so the lift is all that was earned.
-    lift = re.search(r"action: (\S+) reward .* interval (\S+) to (\S+), from 200 ", page.text)
+    lift = re.search(
+        r"earns more .*: (\S+) reward .* (\S+) to (\S+), from 200 ", text(page, "#lift")
+    )
     value, low, high = map(float, lift.groups())
     assert value == pytest.approx(earned / 200, abs=0.006)
     assert 0 < low < value < high < 0.7
 
 
+def test_days_of_data_with_a_new_winner_and_stopped_traffic(new_store, open_page, monkeypatch):
+    store, draw = new_store(), random.Random(0)
+    with Ledger(store) as ledger, monkeypatch.context() as patch:
+        world = World(ledger, store, patch, GREEDY, date=time.time_ns() // 1000 - 5 * DAY)
+        world.configure(explorationPercentage=0.3)
+        for hour in range(96):
+            world.bandit = world.model()
+            world.bandit.min_exploration = 0.3
+            rates = {"coat": 0.6, "cap": 0.2, "scarf": 0.1} if hour < 80 else {"cap": 0.5}
+            request = rank_request("scarf", "coat", "cap")
+            events = [world.event(request) for _ in range(20 + hour % 24 * 2)]
+            clicked = [e for e in events if draw.random() < rates.get(e.draws[0].shown, 0)]
+            ledger.append(events, [Signal(event.loop, event.id, 1.0) for event in clicked])
+            world.wait(DAY // 24)
+            if hour == 40:
+                changes.replace_model(ledger, world.loop, None, "reset")
+    with Server(store) as server:
+        page = open_page(server)
+    assert text(page, "#winner").startswith("cap is winning now")
+    assert "The last decision was 25 hours ago" in text(page, "#winner")
+    assert re.search(r"coat \d+% 0\.0+ ", text(page, "#shares"))
+    assert "The last 3 hours No decisions in this time. The last 5 days" in text(page)
+    assert "reset" in text(page, "#versions")
+    # The traffic ends a fifth before the axis does, and the reset lies a third along it.
+    assert page.locator("svg").last.locator(".bars").evaluate(
+        "bars => bars.getBBox().width"
+    ) == pytest.approx(80, abs=1.5)
+    assert page.locator("path.version").last.evaluate("mark => mark.getBBox().x") == pytest.approx(
+        34.5, abs=1.5
+    )
+
+
+def test_the_empty_page_gives_calls_that_work(loop, open_page):
+    calls = open_page(loop).inner_text("#first-call")
+    subprocess.run(
+        ["sh", "-ec", calls], env=os.environ | {"FEINT_API_KEY": KEY, "no_proxy": "*"}, check=True
+    )
+    loop.reach(learned_events=1)
+
+
+def test_a_refused_sign_in_says_what_the_password_is(running, open_page):
+    assert "the key as the password" in text(open_page(running, "wrong"))
+
+
+def test_after_a_reset_the_page_is_still_true(loop):
+    def page():
+        return " ".join(re.sub("<.*?>", " ", loop.call("GET", "/").body.decode()).split())
+
+    loop.configure(rewardWaitTime="PT1S")
+    loop.rank(eventId="e")
+    loop.reach(learned_events=1)
+    loop.reward("e", 1)
+    assert "Learned 1 " in page() and "takes in those" in page()
+    loop.expect(204, "DELETE", "/model")
+    assert "Learned 0 " in page() and "too late for these" in page()
+
+
+def test_the_page_says_when_the_baseline_was_never_shown(loop):
+    bandit = Bandit(["a", "b"], explorer=GREEDY).fit(
+        [{"action": "b", "reward": 1}, {"action": "a", "reward": 0}] * 9
+    )
+    loop.expect(204, "PUT", "/model", bandit.to_bytes())
+    loop.configure(explorationPercentage=0)
+    for _ in range(5):
+        loop.reward(loop.rank("a", "b")["eventId"], 1)
+    assert b"baseline action was never shown" in loop.call("GET", "/").body
+
+
 def test_an_event_counts_once_in_the_lift_as_its_wait_ends(server):
-    assert b"will show when" in server.call("GET", "/").body
-    server.configure(rewardWaitTime="PT1S")
+    server.configure(rewardWaitTime="PT1S", explorationPercentage=1)
     for _ in range(3):
-        server.rank()
+        server.rank("a")
     server.reach(learned_events=3)
     for _ in range(2):
         server.reward(server.rank()["eventId"], 1)

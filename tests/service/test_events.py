@@ -5,7 +5,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from service.harness import BASE, KEYED, rank_request
+from service.harness import BASE, KEYED, rank_request, slots_request
 from typer.testing import CliRunner
 
 from feint.cli.main import app
@@ -14,12 +14,6 @@ from feint.service.export import log_lines
 
 def chances(answer):
     return {ranked["id"]: ranked["probability"] for ranked in answer["ranking"]}
-
-
-def train(server, paying, events=40):
-    for _ in range(events):
-        answer = server.rank()
-        server.reward(answer["eventId"], float(answer["rewardActionId"] == paying))
 
 
 @pytest.mark.parametrize("base", ["", "/v1.0", "/v1.1-preview.1", "/v1.1-preview.3"])
@@ -37,7 +31,7 @@ def test_excluded_actions_keep_their_places(server):
 
 def test_actions_are_drawn_with_the_reported_probabilities(server):
     server.configure(explorationPercentage=1)
-    train(server, "c")
+    server.train("c")
     server.reach(learned_events=40)
     server.configure(explorationPercentage=0.6)
     answers = [server.rank() for _ in range(400)]
@@ -55,7 +49,9 @@ def test_a_repeated_rank_gets_the_first_answer(server):
         first, *repeats = pool.map(lambda _: server.rank(*actions, eventId="e"), range(32))
     assert repeats == [first] * 31
     server.reward("e", 1)
-    assert server.rank("another", eventId="e") == first
+    assert server.rank(*reversed(actions), eventId="e") == first
+    refusal = server.expect(409, "POST", "/rank", rank_request("another", eventId="e"))
+    assert "other actions" in refusal.json["error"]["message"]
     server.reach(decisions=1, learned_events=1, backlog_entries=0)
 
 
@@ -83,6 +79,51 @@ def test_the_wait_ends_in_a_sum_a_default_or_nothing_and_a_longer_one_takes_in_t
     server.configure(rewardWaitTime="PT1H", rewardAggregation="earliest")
     server.reach(late_rewards=0, learned_events=2, reward_sum=2 + 8, waiting_events=1)
     assert server.model().rounds == 2
+
+
+def test_a_withdrawn_event_is_not_learned(server):
+    server.rank(eventId="e")
+    server.expect(204, "POST", "/events/e/withdraw")
+    server.reward("e", 1)
+    server.reach(never_activated_events=1, rewards=1, learned_events=0)
+
+
+def test_the_tries_of_a_marked_call_count_once(server):
+    server.configure(rewardWaitTime="PT2S", rewardAggregation="average")
+
+    def call(path, body, mark):
+        return server.call("POST", BASE + path, body, KEYED | {"x-ms-client-request-id": mark})
+
+    [event] = {call("/rank", rank_request(), "one").json["eventId"] for _ in range(3)}
+    for mark, value in [("two", 1), ("two", 1), ("three", 1), ("three", 4), ("two", 1)]:
+        assert call(f"/events/{event}/reward", {"value": value}, mark).status == 204
+    server.reach(decisions=1, rewards=3, reward_sum=2)
+
+
+def test_slots_never_repeat_and_leave_a_tight_one_its_baseline(server):
+    request = slots_request("a", "b", "c", withProbabilities=True)
+    request["slots"][2]["excludedActions"] = ["a", "d"]
+    firsts = Counter()
+    for _ in range(30):
+        slots = server.expect(201, "POST", "/multislot/rank", request).json["slots"]
+        shown = [slot["rewardActionId"] for slot in slots]
+        assert len(set(shown)) == 3 and shown[2] in "bc"
+        assert slots[1]["probabilities"] == dict.fromkeys(set("abd") - {shown[0]}, 0.5)
+        firsts[shown[0]] += 1
+    assert set(firsts) == set("abd")
+
+
+def test_a_slot_without_a_reward_gets_the_default_and_an_apprentice_shows_baselines(server):
+    server.configure(rewardWaitTime="PT1S", defaultReward=-1, learningMode="Apprentice")
+    answer = server.expect(201, "POST", "/multislot/rank", slots_request("d", "b", eventId="e"))
+    assert [slot["rewardActionId"] for slot in answer.json["slots"]] == ["d", "b"]
+    body = {"reward": [{"slotId": "s1", "value": 5}, {"slotId": "unknown", "value": 7}]}
+    server.expect(204, "POST", "/multislot/events/e/reward", body)
+    server.reach(learned_events=1, reward_sum=4)
+    rows = list(map(json.loads, log_lines(server.store)))
+    found = [(row["slot"], row["action"], row["reward"], row["randomised"]) for row in rows]
+    assert found == [(0, "d", -1, False), (1, "b", 5, False)]
+    server.expect(409, "POST", "/rank", rank_request(*"abcd", eventId="e"))
 
 
 def test_an_apprentice_shows_the_baseline_and_learns_to_imitate_it(server):
@@ -121,6 +162,6 @@ def test_feature_objects_are_merged_and_underscores_hide(server):
 
 
 def test_fit_reads_the_store_of_a_running_service(server, tmp_path):
-    train(server, "b", events=5)
+    server.train("b", events=5)
     command = ["fit", server.store, "--out", str(tmp_path / "model"), "--explorer", "greedy"]
     assert "Learned 5 rows" in CliRunner().invoke(app, command, catch_exceptions=False).stdout

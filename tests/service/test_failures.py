@@ -3,7 +3,9 @@
 import os
 import signal
 import socket
-from contextlib import suppress
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
@@ -11,6 +13,9 @@ import pytest
 from service import twin
 from service.drill import Drill
 from service.harness import BASE, Server, rank_request, until
+
+from feint.service.setup import open_store
+from feint.store.ledger import Ledger
 
 QUICK = ("--explorer", "epsilon-greedy")
 
@@ -23,7 +28,7 @@ def assert_unavailable(server):
 
 def test_kills_under_load_lose_and_repeat_nothing(tmp_path):
     with Server(tmp_path, *QUICK) as server:
-        with Drill(server, pause=0.005) as drill:
+        with Drill(server, explorer=QUICK[1], pause=0.005) as drill:
             for end in (server.kill, server.stop, server.kill):
                 drill.carry_on(150)
                 end()
@@ -39,7 +44,7 @@ def test_replicas_outlive_each_other_and_a_crash_of_postgresql(postgres):
     with one:
         try:
             until(other.healthy)
-            with Drill(one, other, pause=0.005) as drill:
+            with Drill(one, other, explorer=QUICK[1], pause=0.005) as drill:
                 drill.carry_on(100)
                 one.kill()
                 drill.carry_on(50)
@@ -53,9 +58,55 @@ def test_replicas_outlive_each_other_and_a_crash_of_postgresql(postgres):
                 drill.carry_on(100)
             assert drill.check() >= 250
             assert 503 in drill.statuses
+            loops = [one.new_loop(f"l{n}", explorer=QUICK[1]) for n in range(16)]
+            other.within("l15").rank()  # which it may not have heard of yet
+            here = [
+                [s.within(f"l{n}").metrics()["learned_here"] for s in (one, other)]
+                for n in range(16)
+            ]
+            assert sorted(map(list, set(map(tuple, here)))) == [[0, 1], [1, 0]]
+            # One replica serves the model that the other learns.
+            loop = loops[here.index([0, 1])]
+            loop.configure(explorationPercentage=1)
+            loop.train("c")
+            loop.configure(explorationPercentage=0)
+            until(lambda: max(r["probability"] for r in loop.rank("b", "c")["ranking"]) > 0.9)
             assert postgres.PASSWORD not in one.output + other.output
         finally:
             other.kill()
+
+
+def test_a_request_that_got_503_is_not_stored_when_the_lock_clears(tmp_path):
+    with Server(tmp_path, *QUICK) as server, ThreadPoolExecutor() as pool:
+        server.rank(eventId="e")
+        with closing(sqlite3.connect(tmp_path / "ledger.sqlite", isolation_level=None)) as holder:
+            holder.execute("BEGIN IMMEDIATE")
+            calls = [("/rank", rank_request()), ("/events/e/reward", {"value": 1})]
+            list(pool.map(lambda call: server.expect(503, "POST", *call), calls))
+        server.reward("e", 1)
+        server.reach(decisions=1, rewards=1, backlog_entries=0)
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_no_checkpoint_copies_from_a_log_that_a_writer_rewinds(tmp_path, copied):
+    """The two halves of the race that loses commits before SQLite 3.51.3 never happen together."""
+    with Ledger(str(tmp_path)) as writer, Ledger(str(tmp_path)) as checkpointer:
+        open_store(writer, explorer="uniform")
+        assert writer.database.rows("PRAGMA wal_autocheckpoint") == [(0,)]
+        if copied:  # so that the next commit may rewind the log
+            checkpointer.database.checkpoint()
+        rows, seen = checkpointer.database.rows, []
+
+        def commit_first(sql):
+            salt = (tmp_path / "ledger.sqlite-wal").read_bytes()[16:24]
+            writer.tick()
+            rewound = (tmp_path / "ledger.sqlite-wal").read_bytes()[16:24] != salt
+            seen.append((rewound, (result := rows(sql))[0][2] > 0))
+            return result
+
+        checkpointer.database.rows = commit_first
+        checkpointer.database.checkpoint()
+        assert seen == [(copied, not copied)]
 
 
 def test_a_database_that_hangs_gives_503(postgres):

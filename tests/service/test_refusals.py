@@ -3,11 +3,12 @@
 import base64
 import http.client
 import json
+import re
 from contextlib import closing
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from service.harness import BASE, KEY, KEYED, rank_request
+from service.harness import BASE, KEY, KEYED, rank_request, slots_request
 
 from feint.service.routes import OPERATIONS
 
@@ -44,6 +45,16 @@ BAD_RANKS = [
     (with_context('{"x":' * 17 + "1" + "}" * 17), "16 levels"),
     (with_context('{"x":' * 100_000 + "1" + "}" * 100_000), "nested"),
 ]
+BAD_SLOTS = [
+    (rank_request(), "slots"),
+    (slots_request(), "length"),
+    (slots_request("a", "a"), "'a' is repeated"),
+    (slots_request("z"), "not offered"),
+    (slots_request("a", excludedActions=["a"]), "excluded"),
+    (slots_request(*map(str, range(51)), offered=list(map(str, range(51)))), "50"),
+    (rank_request(slots=[{"id": "s", "baselineAction": action} for action in "ab"]), "'s' is rep"),
+    (rank_request(slots=[{"id": "\0", "baselineAction": "a"}]), "NUL"),
+]
 BAD_REWARDS = ["", "1", "{}", '{"value": NaN}', '{"value": 1e999}', '{"value": 1e39}']
 BAD_REWARDS += [{"value": value} for value in ("1", True, None, [1])]
 BAD_SETTINGS = [
@@ -70,7 +81,11 @@ def test_bad_bodies(server):
     for body, cause in BAD_RANKS:
         code, message = refusal(server, 400, "POST", "/rank", body)
         assert code == "InvalidRankRequest" and cause in message, message
+    for body, cause in BAD_SLOTS:
+        code, message = refusal(server, 400, "POST", "/multislot/rank", body)
+        assert code == "InvalidRankRequest" and cause in message, message
     for body in BAD_REWARDS:
+        assert refusal(server, 400, "POST", "/multislot/events/e/reward", body)
         assert refusal(server, 400, "POST", "/events/e/reward", body)[0] == "InvalidRewardRequest"
     for event_id in ("", "%00", "e" * 257):
         code, _ = refusal(server, 400, "POST", f"/events/{event_id}/activate")
@@ -128,7 +143,9 @@ def test_everything_but_health_needs_the_key(server):
     wrong += [{"Ocp-Apim-Subscription-Key": key} for key in ("", KEY[:-1], "é")]
     for operation in OPERATIONS:
         for headers in wrong if operation.method == "GET" else [*wrong, basic]:
-            status = server.call(operation.method, operation.path, headers=headers).status
+            status = server.call(
+                operation.method, re.sub("{.*}", "x", operation.path), headers=headers
+            ).status
             assert status == (200 if operation.name == "health" else 401)
     for headers in (basic, {"authorization": f"Bearer {KEY}"}):
         assert server.call("GET", "/metrics", headers=headers).status == 200

@@ -1,72 +1,62 @@
 """Models that are stored in pieces, and handed to the workers."""
 
-import numpy as np
 import pytest
 from service import twin
 
 from feint import Bandit
-from feint.service import snapshots
-from feint.service.bulletin import Parcel
-from feint.service.ledger import Ledger
-from feint.service.snapshots import Snapshot
-
-
-def snapshot(position):
-    return Snapshot(0, position, b"{}", np.random.default_rng(position).bytes(35))
+from feint.service.publisher import SerialisedModel
+from feint.service.setup import open_store
+from feint.store import snapshots
+from feint.store.ledger import Ledger
+from feint.store.snapshots import Snapshot, Superseded
 
 
 @pytest.fixture
-def store(new_store, monkeypatch):
-    monkeypatch.setattr(snapshots, "PIECE_BYTES", 10)
-    store = new_store()
-    with Ledger(store) as ledger:
-        ledger.create(snapshot(0), "a test")
-    return store
+def ledger(new_store, monkeypatch):
+    with Ledger(new_store()) as ledger:
+        ledger.loop = open_store(ledger, explorer="uniform")
+        monkeypatch.setattr(snapshots, "PIECE_BYTES", 10)
+        yield ledger
 
 
-def between_pieces(ledger, interruption):
-    """Call `interruption` once, when the ledger has stored one more piece."""
-    database = ledger.database
-
-    def change_then_interrupt(*statement):
-        del database.change_gently
-        database.change_gently(*statement)
-        interruption()
-
-    database.change_gently = change_then_interrupt
+def contents(position):
+    return str(position).encode() * 35
 
 
-def pieces(store):
-    return twin.query(store, "SELECT count(*) FROM feint_pieces WHERE role = 'latest'")[0][0]
+def place(ledger, written, position):
+    stored = ledger.snapshots(ledger.loop)
+    with ledger.exclusively():
+        stored.place("latest", Snapshot(0, position, stored.whole(written), b"{}"))
 
 
-@pytest.mark.parametrize("rivals", [1, 2, 3])
-def test_the_later_of_two_writers_wins_whole(store, rivals):
-    with Ledger(store) as ledger, Ledger(store) as rival:
-        between_pieces(ledger, lambda: rival.snapshots.keep("latest", snapshot(rivals)))
-        ledger.snapshots.keep("latest", snapshot(2))
-        assert ledger.snapshots.read("latest") == snapshot(max(2, rivals))
-        assert ledger.snapshots.read("origin") == snapshot(0)
-    assert pieces(store) == 4
+def latest(ledger):
+    stored = ledger.snapshots(ledger.loop)
+    return stored.model(stored.read("latest").model)
 
 
-def test_a_crash_between_pieces_leaves_the_earlier_model(store):
-    def crash():
-        raise KeyboardInterrupt
-
-    with Ledger(store) as ledger:
-        between_pieces(ledger, crash)
-        with pytest.raises(KeyboardInterrupt):
-            ledger.snapshots.keep("latest", snapshot(1))
-        assert (ledger.snapshots.read("latest"), pieces(store)) == (snapshot(0), 5)
-        ledger.snapshots.keep("latest", snapshot(2))
-    assert pieces(store) == 4
+@pytest.mark.parametrize("positions", [(1, 2), (2, 1)])
+def test_the_later_of_two_writers_wins_whole(ledger, positions):
+    written = {n: ledger.write_model(ledger.loop, contents(n)) for n in positions}
+    for position in positions:
+        place(ledger, written[position], position)
+    ledger.delete_unused_models(ledger.loop)
+    assert latest(ledger) == contents(2)
+    left = ledger.database.rows("SELECT count(*) FROM feint_pieces WHERE model = ?", written[1][0])
+    assert left == [(0,)]
 
 
-def test_a_parcel_is_the_bandit_at_one_moment():
+def test_a_model_that_lost_a_piece_is_never_put_in_place(ledger):
+    before, written = latest(ledger), ledger.write_model(ledger.loop, contents(1))
+    assert ledger.snapshots(ledger.loop).delete_unused_piece(0, [written.model])
+    with pytest.raises(Superseded):
+        place(ledger, written, 1)
+    assert latest(ledger) == before
+
+
+def test_a_serialised_model_is_the_bandit_at_one_moment():
     bandit = Bandit(["a", "b"], explorer="epsilon-greedy", seed=0)
     bandit.learn(bandit.decide({"x": 1}), 1.0)
-    parcel, state = Parcel.of(bandit), twin.state(bandit)
-    for one in (bandit, parcel.open()):
+    model, state = SerialisedModel.of(bandit), twin.state(bandit)
+    for one in (bandit, model.open()):
         one.learn(one.decide({"x": 2}), 0.0)
-    assert twin.state(parcel.open()) == state != twin.state(bandit)
+    assert twin.state(model.open()) == state != twin.state(bandit)

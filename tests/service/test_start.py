@@ -14,12 +14,12 @@ from service.harness import Server, free_port
 
 from feint import Bandit, read_log
 from feint.cli.commands import serve as command
-from feint.service.events import Event
-from feint.service.founding import open_store
 from feint.service.keys import find_key
-from feint.service.ledger import Ledger
-from feint.service.ranking import read_question
 from feint.service.server import serve
+from feint.service.setup import open_store
+from feint.store.events import Draw, Event
+from feint.store.ledger import Ledger
+from feint.store.requests import read_question
 
 
 def test_a_first_start_with_nothing_set_up(tmp_path):
@@ -62,8 +62,10 @@ def test_an_old_log_and_a_live_request_give_the_same_features(tmp_path):
     path.write_text(json.dumps(event | {"c": {"FromUrl": context, "_multi": logged}}))
     [batch] = read_log(path)
     actions = [{"id": id, "features": j} for id, j in features.items()]
-    live = read_question(json.dumps({"contextFeatures": context, "actions": actions}).encode())
-    assert batch.contexts[0] == live.context == {"user": {"sky": "sun", "age": 3}}
+    live = read_question(
+        json.dumps({"contextFeatures": context, "actions": actions}).encode(), False
+    )
+    assert batch.contexts[0] == live.slots[0].context == {"user": {"sky": "sun", "age": 3}}
     assert dict(zip(*batch.offer(0), strict=True)) == live.menu.features
 
 
@@ -90,6 +92,13 @@ def test_a_saved_model_starts_a_store_and_replaces_no_other_unasked(tmp_path):
             with pytest.raises(ValueError, match="add --replace"):
                 open_store(ledger, explorer="uniform")
             assert server.model().rounds == 58
+            open_store(ledger, path, replace=True)
+            assert server.model().rounds == 50
+            server.reward(server.rank()["eventId"], 0)
+            server.reach(learned_events=9)
+            notes = []
+            open_store(ledger, path, replace=True, note=notes.append)  # as a supervisor would
+            assert server.model().rounds == 51 and "is kept" in notes[0]
             open_store(ledger, explorer="greedy", replace=True)
         assert server.model().rounds == 0
 
@@ -98,7 +107,6 @@ def test_mistakes_at_the_start(tmp_path):
     store, model = str(tmp_path / "store"), tmp_path / "model"
     Bandit([1, 2], explorer="uniform").save(model)
     for options, message in [
-        ({"model": model}, "strings for actions"),
         ({"model": tmp_path / "absent"}, "no model file"),
         ({"model": model, "explorer": "uniform"}, "--model or --explorer"),
         ({"explorer": "lucky"}, "lucky"),
@@ -135,17 +143,24 @@ def test_a_database_must_be_able_to_hold_any_id(postgres):
     with pytest.raises(ValueError, match="LATIN1"):
         serve(postgres.new_database("LATIN1"), port=0)
     with Ledger(postgres.new_database("SQL_ASCII")) as ledger:
-        open_store(ledger, explorer="uniform")
-        ledger.append([Event("雪", "Online", False, "é", 0, b"")])
-        assert [(event.id, event.shown) for event in ledger.events(0, 2**62)] == [("雪", "é")]
+        loop = open_store(ledger, explorer="uniform")
+        ledger.append([Event(loop.id, "雪", "Online", False, False, [Draw("é", 0, b"")])])
+        [event] = ledger.decisions(loop, 0, 2**62)
+        assert (event.id, event.draws[0].shown) == ("雪", "é")
 
 
 def test_a_store_of_another_version_is_refused(tmp_path):
     with Ledger(str(tmp_path)) as ledger:
         open_store(ledger, explorer="uniform")
     with closing(sqlite3.connect(tmp_path / "ledger.sqlite", isolation_level=None)) as database:
-        database.execute("UPDATE feint_head SET version = 2")
-    with pytest.raises(ValueError, match="format version 2"):
+        database.execute("UPDATE feint_head SET version = 99")
+    with pytest.raises(ValueError, match="format version 99"):
+        serve(str(tmp_path), port=0)
+
+
+def test_too_old_a_sqlite_is_refused_at_the_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(ValueError, match=r"needs 3\.35"):
         serve(str(tmp_path), port=0)
 
 

@@ -1,48 +1,123 @@
-"""The committed store of format version 1, which `make_stored.py` wrote."""
+"""Stores of format 1, as commit 46ace8c wrote them. They are never made again.
 
+`ledger-1` learned 61 events with epsilon-greedy. Each `default-1` learned 160 with the default
+explorer, 9 of them ahead of one that still waited. The PostgreSQL one's server was killed.
+"""
+
+import hashlib
 import json
 import lzma
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from service import twin
+from service.harness import Server, postgres_programs
 from typer.testing import CliRunner
 
 import feint
 from feint.cli.main import app
 from feint.service import changes
-from feint.service.export import read_store
-from feint.service.ledger import Ledger
+from feint.service.export import log_lines, read_store
 from feint.service.replay import Replay
+from feint.service.setup import open_store
+from feint.store.ledger import Ledger
+
+SHA_256 = {
+    "ledger-1.sqlite.xz": "7263359bd38f6402cd6e66913dde98da54b33d94014d98a80be9b00d93da27c7",
+    "default-1.sqlite.xz": "c85d1be0f9a838516281847cca3dac720c8bf59d8aab90fd3fff623c9bbc31b3",
+    "default-1.postgresql.sql.xz": "c2e25c6531f3d94c21580ea3b87eb9371d2d7128d07c93de71275d4553ddd377",  # noqa: E501
+}
+
+# Migrate, and die without warning after the given number of statements.
+KILLED = """
+import os, signal, sys
+from feint.store import schema
+from feint.store.database import database_at
+
+database, left = database_at(sys.argv[1]), int(sys.argv[2])
+change = database.change
+
+def change_or_die(*statement):
+    global left
+    if not (left := left - 1):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return change(*statement)
+
+database.change = change_or_die
+schema.install(database)
+"""
+
+
+def unpacked(name):
+    packed = (Path(__file__).parent / "stored" / name).read_bytes()
+    assert hashlib.sha256(packed).hexdigest() == SHA_256[name]
+    return lzma.decompress(packed)
 
 
 @pytest.fixture
 def store(tmp_path):
-    packed = Path(__file__).parent / "stored" / "ledger-1.sqlite.xz"
     (tmp_path / "store").mkdir()
-    (tmp_path / "store" / "ledger.sqlite").write_bytes(lzma.decompress(packed.read_bytes()))
+    (tmp_path / "store" / "ledger.sqlite").write_bytes(unpacked("ledger-1.sqlite.xz"))
     return str(tmp_path / "store")
+
+
+@pytest.fixture
+def default_store(new_store):
+    store = new_store()
+    if "://" in store:
+        psql = [postgres_programs() / "psql", "-q", "-v", "ON_ERROR_STOP=1", store]
+        subprocess.run(
+            psql, input=unpacked("default-1.postgresql.sql.xz"), capture_output=True, check=True
+        )
+    else:
+        Path(store, "ledger.sqlite").write_bytes(unpacked("default-1.sqlite.xz"))
+    return store
 
 
 def run(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
 
 
-def assert_knows_the_weather(bandit):
-    assert bandit.rounds == 61
+def assert_knows_the_weather(bandit, rounds=61, actions=("coat", "cap")):
+    assert bandit.rounds == rounds
     for sky, right in [("snow", "coat"), ("sun", "cap")]:
-        assert bandit.decide({"sky": sky}, ["coat", "cap"], explore=False).action == right
+        assert bandit.decide({"sky": sky}, actions, explore=False).action == right
 
 
-def test_the_service_takes_it_up(store):
+def test_a_migration_survives_kills_and_the_store_serves_on(default_store):
+    lines = list(log_lines(default_store))
+    assert len(lines) == 161
+    for statements in (4, 16, 22, 29):
+        killed = subprocess.run([sys.executable, "-c", KILLED, default_store, str(statements)])
+        assert killed.returncode == -9
+        assert twin.query(default_store, "SELECT version FROM feint_head") == [(1,)]
+    with Server(default_store) as server:
+        server.reach(decisions=162, learned_events=161, late_rewards=1, unmatched_rewards=1)
+        assert list(log_lines(default_store)) == lines
+        assert_knows_the_weather(server.model(), 161, {"coat": {"warm": 1}, "cap": {}})
+        assert server.configure()["rewardWaitTime"] == "PT5S"
+        assert (
+            server.rank("coat", "cap", eventId="e7")["rewardActionId"]
+            == json.loads(lines[7])["action"]
+        )
+        assert b"from 161 decisions" in server.call("GET", "/").body
+        for loop in (server, server.new_loop("other")):
+            loop.reward(loop.rank(eventId="new")["eventId"], 1)
+        server.reach(learned_events=162)
+
+
+def test_new_rules_reach_back_into_it(store):
     with Ledger(store) as ledger:
-        assert ledger.exists()
-        replay = Replay.resume(ledger, ledger.head())
-        assert_knows_the_weather(replay.bandit)
+        loop = open_store(ledger)
+        replay = Replay.resume(ledger, loop)
+        replay.advance(ledger, ledger.tick())
+        assert_knows_the_weather(replay.bandit(ledger))
         tally = replay.progress.tally
-        assert (tally.late_rewards, tally.lift_with([]).rows) == (1, 61)
-        changes.configure(ledger, {"rewardWaitTime": "PT1H"})
-        replay = Replay.resume(ledger, ledger.head())
+        assert (tally.late_rewards, tally.lift().rows) == (1, 61)
+        changes.configure(ledger, loop, {"rewardWaitTime": "PT1H"})
+        replay = Replay.resume(ledger, ledger.loops.again(loop))
         replay.advance(ledger, ledger.tick())
         assert replay.progress.tally.total.reward == tally.total.reward + 1 + 0.5
 

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from contextlib import closing
 
+import msgspec
 import numpy as np
 import psycopg
 
@@ -18,47 +19,82 @@ def query(store, sql):
         return db.execute(sql).fetchall()
 
 
-def lessons(store, now, wait, default=0.0, aggregation="earliest"):
-    """Each event that is final by `now`, with its reward, in the order of learning."""
-    signals = {}
-    for event, *signal in query(store, "SELECT event, time, reward FROM feint_signals"):
+def rows_of(store, table, columns, loop="default"):
+    its = f"SELECT loop FROM feint_loops WHERE name = '{loop}'"
+    return query(store, f"SELECT {columns} FROM feint_{table} WHERE loop = ({its})")
+
+
+def lessons(store, now, wait, default=0.0, aggregation="earliest", loop="default"):
+    """The decisions that are learned by `now`, with their rewards, in the order of learning."""
+    signals, events = {}, []
+    for event, *signal in rows_of(store, "signals", "event, time, reward, slot", loop):
         signals.setdefault(event, []).append(signal)
-    found = []
-    for row in query(store, "SELECT * FROM feint_decisions"):
-        time, event, mode, deferred, _, drawn, chances, request = row
+    columns = "time, event, mode, deferred, drawn, probabilities, slots, request"
+    for time, event, mode, deferred, *draw, slots, request in sorted(
+        rows_of(store, "decisions", columns, loop)
+    ):
+        draws = [one[1:] for one in msgspec.msgpack.decode(slots)] if slots else [[*draw, None]]
         timely = sorted(one for one in signals.get(event, []) if time < one[0] <= time + wait)
-        rewards = [one for one in timely if one[1] is not None]
-        activations = [at for at, value in timely if value is None] if deferred else [time]
-        if not activations or mode == "LoggingOnly":
-            continue
-        if rewards and aggregation == "earliest":
-            final, reward = max(rewards[0][0], activations[0]), rewards[0][1]
-        else:
-            final, reward = time + wait, sum(value for _, value in rewards) if rewards else default
-        if final <= now:
-            reward = float(drawn == 0) if mode == "Apprentice" else reward
-            found.append((final, time, decision(event, drawn, chances, request), reward))
-    return [lesson[2:] for lesson in sorted(found)]
+        names = [name for *_, name in draws]
+        final, rewards = outcome(time, wait, deferred, timely, names, default, aggregation)
+        pairs = []
+        for (decision, baseline), reward in zip(
+            decisions(event, time, draws, json.loads(request)), rewards, strict=False
+        ):
+            imitated = float(decision.action == baseline)
+            pairs.append((decision, imitated if mode == "Apprentice" else reward))
+        events.append((final, time, [] if mode == "LoggingOnly" else pairs))
+    learned = []
+    while events:
+        first = min(events[: 1 + min(2 + len(learned) // 8, 8)])
+        if first[0] > now:
+            break
+        events.remove(first)
+        learned += first[2]
+    return learned
 
 
-def decision(event, drawn, chances, request):
-    request, chances = json.loads(request), np.frombuffer(chances, "<f8").tolist()
-    actions = [a for a in request["actions"] if a["id"] not in request.get("excludedActions", [])]
+def outcome(time, wait, deferred, timely, slots, default, aggregation):
+    activations = [at for at, value, slot in timely if (value, slot) == (None, None)]
+    activations = activations if deferred else [time]
+    paid = [
+        [(at, value) for at, value, to in timely if value is not None and (to or slots[0]) == slot]
+        for slot in slots
+    ]
+    final = time + wait
+    if aggregation == "earliest" and all(paid) and activations:
+        final = max(activations[0], *(some[0][0] for some in paid))
+    if withdrawals := [at for at, _, slot in timely if slot == "" and at <= final]:
+        return withdrawals[0], []
+    combine = {"earliest": lambda v: v[0], "sum": sum, "average": lambda v: sum(v) / len(v)}
+    rewards = [combine[aggregation]([v for _, v in some]) if some else default for some in paid]
+    return final, rewards if activations else []
+
+
+def decisions(event, time, draws, request):
+    """Each slot's decision and baseline. No slot here is so tight that others must spare it."""
 
     def merged(objects):
         return {name: value for one in objects for name, value in one.items()}
 
-    record = {
-        "id": event,
-        "time": 0,
-        "context": merged(request.get("contextFeatures", [])),
-        "action": actions[drawn]["id"],
-        "probability": chances[drawn],
-        "actions": [action["id"] for action in actions],
-        "probabilities": chances,
-        "action_features": [merged(action["features"]) for action in actions],
-    }
-    return Decision.from_json(json.dumps(record))
+    gone = list(request.get("excludedActions", []))
+    for (drawn, chances, _), slot in zip(draws, request.get("slots", [{}]), strict=True):
+        barred = gone + slot.get("excludedActions", [])
+        actions = [action for action in request["actions"] if action["id"] not in barred]
+        chances = np.frombuffer(chances, "<f8").tolist()
+        own = {"slot": merged(slot["features"])} if "features" in slot else {}
+        record = {
+            "id": event,
+            "time": time / 10**6,
+            "context": merged(request.get("contextFeatures", [])) | own,
+            "action": actions[drawn]["id"],
+            "probability": chances[drawn],
+            "actions": [action["id"] for action in actions],
+            "probabilities": chances,
+            "action_features": [merged(action["features"]) for action in actions],
+        }
+        gone.append(record["action"])
+        yield Decision.from_json(json.dumps(record)), slot.get("baselineAction", actions[0]["id"])
 
 
 def taught(first_model, lessons):
@@ -68,13 +104,9 @@ def taught(first_model, lessons):
     return bandit
 
 
-def first_model(store):
-    return stored_model(store, "origin")
-
-
-def stored_model(store, role):
-    model = f"SELECT model FROM feint_snapshots WHERE role = '{role}'"
-    pieces = query(store, f"SELECT number, piece FROM feint_pieces WHERE model = ({model})")
+def stored_model(store, role, loop="default"):
+    model = dict(rows_of(store, "snapshots", "role, model", loop))[role]
+    pieces = query(store, f"SELECT number, piece FROM feint_pieces WHERE model = {model}")
     return b"".join(piece for _, piece in sorted(pieces))
 
 

@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from feint.cli.terminal import note
+from feint.store.locations import split_loop
 
 if TYPE_CHECKING:
     from feint.bandit import Learner
@@ -84,7 +85,7 @@ def _files(source: str | Path) -> list[Path]:
     from feint.formats.folders import files_of
 
     try:
-        return [file.path for file in files_of(source)]
+        return [file.path for file in files_of(split_loop(str(source))[0])]
     except (OSError, ValueError):  # A store's URL, or a mistake that reading will explain.
         return []
 
@@ -109,22 +110,13 @@ def read(command: typer.Context, known_actions: Sequence[str | int]) -> "Log":
 
     given = command.params
     return read_log(
-        _file_or_store(given["log"]),
+        given["log"],
         probability=_column_or_number(given["probability"]),
         context=names(given["context"] or None),
         actions=_offered(given["actions"]),
         known_actions=known_actions,
         **{name: given[name] for name in _PASSED_ON},
     )
-
-
-def _file_or_store(given: str) -> Any:
-    """The log as `read_log` takes it. A store's URL or folder gives its events."""
-    if Path(given).is_file():  # Spare it the wait for the service to load.
-        return given
-    from feint.service.export import is_store, read_store
-
-    return read_store(given) if is_store(given) else given
 
 
 def _column_or_number(given: str) -> str | float | None:

@@ -16,6 +16,7 @@ from feint.formats.offers import read_catalogue
 from feint.formats.sheet_log import Roles, SheetLog
 from feint.formats.sources import Source
 from feint.formats.table import Action
+from feint.store.locations import is_store
 
 
 def read_log(
@@ -58,6 +59,10 @@ def read_log(
             raise TypeError(f"probability is {probability!r}. Give a column's name or a number.")
         probability = float(probability)
     renamed = (action, reward, context) != ("action", "reward", None) or slot or time or count
+    if is_store(source):
+        from feint.formats.store import read_store  # Files need none of what it imports.
+
+        source = read_store(source, known_actions)
     if isinstance(source, Log):
         if renamed or probability != "probability" or (actions, default_reward) != (None, None):
             raise ValueError(

@@ -1,1 +1,1 @@
-"""The decision service, and the means to read its store from Python."""
+"""The decision service."""

@@ -1,78 +1,236 @@
-"""Changes to a store other than new entries. Every replica follows them through the head."""
+"""Changes to a loop other than new entries. Every replica follows them through its revision."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import msgspec
 
 from feint.bandit import Learner
-from feint.service.ledger import Ledger
-from feint.service.replay import Replay, Superseded
-from feint.service.settings import DAY, Settings
+from feint.service.progress import Progress
+from feint.service.replay import Replay
 from feint.service.tally import Tally
+from feint.store.clock import DAY
+from feint.store.ledger import FOREVER, TABLES, Head, Ledger
+from feint.store.loops import Loop
+from feint.store.requests import integers_among
+from feint.store.settings import Settings
+from feint.store.snapshots import Snapshot, Superseded
+
+MAX_LOOPS = 1000
+CATCH_UP_SECONDS = 3  # for a model that is about to be replaced
+
+T = TypeVar("T")
 
 
-def configure(ledger: Ledger, changes: dict[str, Any]) -> Settings:
-    """Change settings. New reward rules start a generation, which is learned from the origin."""
+class NoSuchLoop(LookupError):
+    pass
+
+
+def create_loop(ledger: Ledger, name: str, bandit: Learner, **fields: Any) -> Loop:
+    """Make a loop, or return the one that another replica has just made."""
+    contents = bandit.to_bytes()
     with ledger.exclusively() as head:
-        settings = head.settings.updated(changes)
-        same_rules = settings.rules == head.settings.rules
-        ledger.amend(settings, head.generation if same_rules else head.clock)
-    return settings
+        if existing := ledger.loops.named(name):
+            return existing
+        if sum(loop.name is not None for loop in ledger.loops.changed_after(0)) >= MAX_LOOPS:
+            raise ValueError(f"the store has {MAX_LOOPS:,} loops, the limit. Delete one first.")
+        loop = Loop(ledger.loops.new_id(), name, 0, 0, 0, Settings(), "", None, None)
+        loop = ledger.loops.put(loop._replace(**fields))
+        progress = Progress(
+            head.date, head.date, rounds=bandit.rounds, integers=integers_among(bandit.actions)
+        )
+        snapshots, model = ledger.snapshots(loop), ledger.write_model(loop, contents).model
+        first = Snapshot(0, 0, model, msgspec.json.encode(progress))
+        snapshots.place("origin", first)
+        snapshots.place("latest", first)
+        snapshots.add_version(model, head.date, "created", bandit.rounds)
+    return loop
 
 
-def replace_model(ledger: Ledger, bandit: Learner | None = None) -> None:
-    """Go on with the given bandit, or an untrained one. It learns the events that still wait."""
-
-    def replace(replay: Replay) -> None:
-        replay.bandit = bandit or Learner(explorer=replay.bandit.explorer)
-        replay.progress.created = replay.progress.modified = replay.position
-
-    _start_again(ledger, replace, learn=False)
-
-
-def delete_log(ledger: Ledger) -> None:
-    """Delete every entry. The model keeps what it has learned."""
-
-    def forget(replay: Replay) -> None:
-        replay.progress.eras, replay.progress.tally = [], Tally()
-
-    ledger.delete(_start_again(ledger, forget, learn=True))
+def delete_loop(ledger: Ledger, loop: Loop) -> None:
+    with ledger.exclusively() as head:
+        present = _present(ledger, loop)
+        ledger.loops.put(present._replace(name=None, generation=head.clock))
+        ledger.snapshots(loop).drop_all()
+    purge(ledger, loop)
+    ledger.database.erase_deleted()
 
 
-def apply_retention(ledger: Ledger) -> None:
+def purge(ledger: Ledger, deleted: Loop) -> None:
+    ledger.delete(deleted, FOREVER)
+    ledger.delete_unused_models(deleted)
+
+
+def amend(ledger: Ledger, loop: Loop, **fields: Any) -> None:
+    with ledger.exclusively():
+        ledger.loops.put(_present(ledger, loop)._replace(**fields))
+
+
+def configure(ledger: Ledger, loop: Loop, changes: dict[str, Any]) -> Settings:
+    """Change settings. New reward rules start a generation, which is learned from the origin."""
+
+    def attempt(loop: Loop) -> Settings:
+        settings = loop.settings.updated(changes)
+        if bool(settings.frozen) != bool(loop.settings.frozen):
+            replay = _caught_up(ledger, loop)
+            written = replay.write_model(ledger)
+            with _new_generation(ledger, loop._replace(settings=settings), replay) as head:
+                model = _start_from(ledger, replay, ledger.snapshots(loop).whole(written))
+                if settings.frozen:
+                    rounds = replay.bandit(ledger).rounds
+                    ledger.snapshots(loop).add_version(model, head.date, "frozen", rounds)
+            return settings
+        with _unchanged(ledger, loop) as head:
+            same_rules = settings.rules == loop.settings.rules
+            generation = loop.generation if same_rules else head.clock
+            ledger.loops.put(loop._replace(settings=settings, generation=generation))
+        return settings
+
+    return _retried(ledger, loop, attempt)
+
+
+def replace_model(ledger: Ledger, loop: Loop, bandit: Learner | None, reason: str) -> None:
+    """Go on with the given bandit, or an untrained one. It learns the events that still wait.
+
+    The model that it replaces is kept as a version.
+    """
+
+    def attempt(loop: Loop) -> None:
+        snapshots, replay, now = ledger.snapshots(loop), Replay.resume(ledger, loop), ledger.tick()
+        deadline = time.monotonic() + CATCH_UP_SECONDS
+        while replay.step(ledger, now) and time.monotonic() < deadline:
+            pass
+        old, outgoing = replay.bandit(ledger), replay.write_model(ledger)
+        is_kept = any(version.rounds == old.rounds for version in snapshots.versions()[:1])
+        replay.learns = False
+        replay.advance(ledger, now)
+        new = bandit or Learner(explorer=old.explorer)
+        incoming = ledger.write_model(loop, new.to_bytes())
+        with _new_generation(ledger, loop, replay) as head:
+            progress = replay.progress
+            progress.created = progress.modified = head.date
+            progress.rounds = new.rounds
+            progress.integers = integers_among(new.actions) if bandit else progress.integers
+            if not is_kept:
+                snapshots.add_version(snapshots.whole(outgoing), head.date, "replaced", old.rounds)
+            model = _start_from(ledger, replay, snapshots.whole(incoming))
+            snapshots.add_version(model, head.date, reason, new.rounds)
+
+    _retried(ledger, loop, attempt)
+    ledger.delete_unused_models(loop)
+
+
+def delete_log(ledger: Ledger, loop: Loop) -> None:
+    """Delete every entry. The models keep what they have learned, but none of their rounds."""
+
+    def attempt(loop: Loop) -> int:
+        replay = _caught_up(ledger, loop)
+        progress = replay.progress
+        progress.cursor, progress.open, progress.tally = replay.position, [], Tally()
+        forget_history(replay.bandit(ledger), None)
+        written = replay.write_model(ledger)
+        with _new_generation(ledger, loop, replay):
+            _start_from(ledger, replay, ledger.snapshots(loop).whole(written))
+        return replay.position
+
+    _erase(ledger, loop, _retried(ledger, loop, attempt))
+
+
+def apply_retention(ledger: Ledger, loop: Loop) -> None:
     """Move the origin past the events that have outlived the retention, and delete them."""
-    head = ledger.head()
-    if head.settings.log_retention_days < 0:
-        return
-    cutoff = head.now - head.settings.log_retention_days * DAY
-    times = [ledger.nth_time("decisions", 0, 1), ledger.nth_time("signals", 0, 1)]
-    if all((time or cutoff) > cutoff - head.settings.rules.wait for time in times):
-        return
-    cutoff = min(cutoff, ledger.tick())
-    with suppress(Superseded):  # the next round will see the new state
-        replay = Replay.from_origin(ledger, head)
-        replay.advance(ledger, cutoff)
-        snapshot = replay.snapshot()
-        with ledger.exclusively() as present:
-            if not replay.holds(present):
-                return
-            ledger.snapshots.keep("origin", snapshot)
-        ledger.delete(cutoff - max(era.rules.wait for era in replay.progress.eras))
+
+    def attempt(loop: Loop) -> int | None:
+        days, wait = loop.settings.log_retention_days, loop.settings.rules.wait
+        through = ledger.head().now - days * DAY - wait
+        first = min(ledger.nth_time(table, loop, 0, 1) for table in TABLES)
+        if days < 0 or first > through:
+            return None
+        origin, latest = Replay.from_origin(ledger, loop), _caught_up(ledger, loop)
+        origin.advance(ledger, through + wait)
+        for replay in (origin, latest):
+            forget_history(replay.bandit(ledger), through + 1)
+        first_model, last_model = origin.write_model(ledger), latest.write_model(ledger)
+        snapshots = ledger.snapshots(loop)
+        with _new_generation(ledger, loop, origin, latest):
+            snapshots.place("origin", origin.snapshot(snapshots.whole(first_model)))
+            snapshots.place("latest", latest.snapshot(snapshots.whole(last_model)))
+        return through
+
+    if (through := _retried(ledger, loop, attempt)) is not None:
+        _erase(ledger, loop, through)
 
 
-def _start_again(ledger: Ledger, change: Callable[[Replay], None], *, learn: bool) -> int:
-    """Make the present state, changed, the origin of a new generation. Return its time."""
+def forget_history(bandit: Learner, before: int | None) -> None:
+    pass
+
+
+def _erase(ledger: Ledger, loop: Loop, through: int) -> None:
+    """Delete entries, and every other copy of their contexts."""
+
+    def strip_versions(loop: Loop) -> None:
+        snapshots = ledger.snapshots(loop)
+        for version in snapshots.versions():
+            if version.has_history:
+                bandit = Learner.from_bytes(snapshots.model(version.model))
+                forget_history(bandit, None)
+                written = ledger.write_model(loop, bandit.to_bytes())
+                with ledger.exclusively():
+                    snapshots.strip_version(version.number, snapshots.whole(written))
+
+    _retried(ledger, loop, strip_versions)
+    ledger.delete(loop, through)
+    ledger.delete_unused_models(loop)
+    ledger.database.erase_deleted()
+
+
+def _retried(ledger: Ledger, loop: Loop, attempt: Callable[[Loop], T]) -> T:
+    """Try until no other change comes between."""
     while True:
-        with suppress(Superseded):
-            head = ledger.head()
-            replay = Replay.resume(ledger, head)
-            now = ledger.tick()
-            replay.advance(ledger, now, learn=learn)
-            change(replay)
-            snapshot = replay.snapshot()._replace(generation=now)
-            with ledger.exclusively() as present:
-                if replay.holds(present):
-                    ledger.snapshots.keep("origin", snapshot)
-                    ledger.snapshots.keep("latest", snapshot)
-                    ledger.amend(present.settings, now)
-                    return now
+        loop = _present(ledger, loop)
+        try:
+            result = attempt(loop)
+        except Superseded:
+            continue
+        return result
+
+
+def _present(ledger: Ledger, loop: Loop) -> Loop:
+    present = ledger.loops.again(loop)
+    if present.name is None:
+        raise NoSuchLoop(loop.name)
+    return present
+
+
+def _caught_up(ledger: Ledger, loop: Loop) -> Replay:
+    replay = Replay.resume(ledger, loop)
+    replay.advance(ledger, ledger.tick())
+    return replay
+
+
+@contextmanager
+def _unchanged(ledger: Ledger, loop: Loop) -> Iterator[Head]:
+    with ledger.exclusively() as head:
+        if ledger.loops.again(loop).revision != loop.revision:
+            raise Superseded
+        yield head
+
+
+@contextmanager
+def _new_generation(ledger: Ledger, loop: Loop, *replays: Replay) -> Iterator[Head]:
+    """A transaction in which to place the snapshots of these replays, the origin's first."""
+    with _unchanged(ledger, loop) as head:
+        progress = replays[0].progress
+        origin = min(progress.open, default=progress.cursor + 1) - 1
+        loop = ledger.loops.put(loop._replace(generation=replays[-1].position, origin=origin))
+        for replay in replays:
+            replay.loop = loop
+        yield head
+
+
+def _start_from(ledger: Ledger, replay: Replay, model: int) -> int:
+    snapshots, snapshot = ledger.snapshots(replay.loop), replay.snapshot(model)
+    snapshots.place("origin", snapshot)
+    snapshots.place("latest", snapshot)
+    return model

@@ -1,89 +1,104 @@
-"""The page at `/`. It is drawn from running totals, so the ledger's size does not slow it."""
+"""A loop's page. It reads running totals and the last events, so a long log does not slow it."""
 
+import copy
+import math
+import time
 from contextlib import suppress
-from functools import partial
-from itertools import islice
 from typing import Any
 
-from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-
-from feint.offline.evaluation import decimals
-from feint.offline.running import RunningLift
-from feint.reports.figures import inline_svg
+from feint.bandit import Learner
 from feint.reports.pages import render
-from feint.service.database import Unavailable
-from feint.service.history import final_events
-from feint.service.ledger import Ledger
+from feint.service import timeline
+from feint.service.follower import Follower, Status
+from feint.service.metrics import backlog_of
+from feint.service.progress import Progress
 from feint.service.protocol import moment
-from feint.service.tally import SCALES, Period, Tally
-from feint.service.trainer import Status
+from feint.service.recent import Standing, standings
+from feint.service.routes import BASE
+from feint.store.database import Unavailable
+from feint.store.ledger import Ledger
+from feint.store.snapshots import Version
 
-ACTIONS_LISTED = 15
-FEWEST_PERIODS = 15  # on a chart
-MOST_RECENT_EVENTS = 5000  # read from the ledger, for the lift
+ACTIONS_LISTED = 12
 
 
-def page(ledger: Ledger, status: Status) -> str:
-    tally, settings = status.progress.tally, status.head.settings
-    running = _lift(ledger, status, tally)
-    lift = running.estimate()
-    shares = sorted(tally.shown.items(), key=lambda item: -item[1])[:ACTIONS_LISTED]
+def page(
+    ledger: Ledger,
+    follower: Follower,
+    status: Status,
+    bandit: Learner | None,
+    url: str,
+    other_loops: list[str],
+) -> str:
+    """Without a `bandit`, the store cannot be reached, and the page says what memory holds."""
+    loop = follower.loop
+    with follower.lock:
+        replay = follower.replay
+        progress = copy.deepcopy(replay.progress) if replay else Progress(0, 0, tally=status.tally)
+    tally, now, quiet = progress.tally, time.time_ns() // 1000, None
+    rows: list[Standing] = []
+    versions: list[Version] = []
+    recent = 0
+    with suppress(Unavailable):
+        head = ledger.head()
+        now, versions = head.date, ledger.snapshots(loop).versions()
+        rows, recent = standings(ledger, loop, progress, status.position)
+        for last in ledger.latest(loop, head.clock, 1):
+            quiet = timeline.duration(head.now - last.time)
+    by_share = sorted(rows, key=lambda row: -row.share)
+    kept = {row.action for row in by_share[: ACTIONS_LISTED // 2]}
+    for row in rows:
+        if len(kept) < ACTIONS_LISTED:
+            kept.add(row.action)
+    actions = timeline.colours(tally, [row.action for row in by_share])
+    marks = [timeline.Mark(one.date, "version") for one in versions if _is_a_switch(one)]
     return render(
         "dashboard.html",
         "feint.service",
-        status=status,
-        settings=settings,
+        name=loop.name,
+        may_recover=tally.last_late_decision > loop.origin and not loop.settings.frozen,
+        wait=timeline.duration(loop.settings.rules.wait),
+        settings=loop.settings,
         tally=tally,
-        mean_reward=tally.total.mean_reward(settings.default_reward),
-        lift=lift,
-        lift_rows=running.rows,
-        places=decimals(lift.high - lift.low) if lift else 0,
-        shares=shares,
-        others=tally.total.decisions - sum(count for _, count in shares),
-        charts=_charts(tally, status.position, settings.default_reward),
+        reachable=bandit is not None,
+        learned=bandit.rounds if bandit else progress.rounds,
+        relearning=status.position < status.generation,
+        backlog=backlog_of(ledger, loop, status),
+        quiet=quiet,
+        rows=[row for row in rows if row.action in kept],
+        others=[row for row in rows if row.action not in kept],
+        most_shown=by_share[0] if rows else None,
+        recent=recent,
+        places=_places([row.earnings.high - row.earnings.low for row in rows[:1] if row.earnings]),
+        lift=_lift(progress),
+        coloured=actions,
+        timelines=timeline.timelines(tally, now, marks, actions) if tally.total.decisions else [],
+        versions=versions,
+        changes=[],
+        when=lambda date: moment(date).strftime("%d %b %Y, %H:%M"),
+        endpoint=url + BASE,
+        other_loops=other_loops,
     )
 
 
-def _lift(ledger: Ledger, status: Status, tally: Tally) -> RunningLift:
-    """The running sums end one wait ago. Later events join them while their rewards are final."""
-    with suppress(Unavailable):
-        era = status.progress.eras[-1]
-        recent = final_events(ledger, status.head, max(status.position - era.rules.wait, era.after))
-        return tally.lift_with((event, era.rules) for event in islice(recent, MOST_RECENT_EVENTS))
-    return tally.lift_with([])
+def _is_a_switch(version: Version) -> bool:
+    """Whether the loop went on with this version, and did not only keep it."""
+    return version.reason not in ("created", "daily", "saved", "replaced")
 
 
-def _charts(tally: Tally, now: int, default_reward: float) -> list[dict[str, Any]]:
-    """The latest minutes, and the finest scale that covers the whole history if that is longer."""
-    charts = []
-    for scale, (length, kept) in SCALES.items():
-        periods = {
-            n: period for n, period in tally.periods[scale].items() if n > now // length - kept
-        }
-        whole = sum(period.decisions for period in periods.values()) == tally.total.decisions
-        if periods and (scale != "hour" or whole):
-            draw = partial(_draw, periods, length, default_reward)
-            charts.append({"scale": scale, "svg": inline_svg(draw, width=9.5, height=2.8)})
-        if whole:
-            break
-    return charts
+def _lift(progress: Progress) -> dict[str, Any]:
+    running = progress.tally.lift()
+    lift = running.estimate()
+    return {
+        "estimate": lift,
+        "over": "always showing the baseline action",
+        "rows": running.rows,
+        "baseline_shown": progress.tally.times_baseline_shown,
+        "places": _places([lift.high - lift.low] if lift else []),
+    }
 
 
-def _draw(periods: dict[int, Period], length: int, default_reward: float, traffic: Axes) -> None:
-    numbers = range(min(*periods, max(periods) + 1 - FEWEST_PERIODS), max(periods) + 1)
-    counts = [periods.get(number, Period()) for number in numbers]
-    edges: Any = [moment(number * length) for number in range(numbers.start, numbers.stop + 1)]
-    traffic.stairs([period.decisions for period in counts], edges, fill=True, color="#c7ddee")
-    traffic.set_ylabel("decisions (bars)")
-    traffic.grid(axis="x", visible=False)
-    locator = AutoDateLocator(minticks=3)  # type: ignore[no-untyped-call]
-    traffic.xaxis.set_major_locator(locator)
-    traffic.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    reward = traffic.twinx()
-    middles: Any = [moment(number * length + length // 2) for number in numbers]
-    means: Any = [period.mean_reward(default_reward) for period in counts]
-    reward.plot(middles, means, ".-", color="C1")
-    reward.axhline(0, alpha=0)  # or small changes would fill the height
-    reward.grid(visible=False)
-    reward.set_ylabel("mean reward (line)", color="C1")
+def _places(widths: list[float]) -> int:
+    """Decimals enough for two digits of an interval's width."""
+    width = next(iter(widths), 0)
+    return min(max(1 - math.floor(math.log10(width)), 0), 9) if 0 < width < math.inf else 2

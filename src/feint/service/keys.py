@@ -1,19 +1,29 @@
-"""The API key: where it comes from, and whether a request holds it."""
+"""API keys: where the server's comes from, and what a request's allows."""
 
 import base64
 import binascii
+import hashlib
 import os
 import secrets
 import tempfile
 from contextlib import suppress
+from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
-from feint.service.database import is_url
+from feint.store.database import is_url
+from feint.store.loops import Loop
 
 KEY_HEADER = "ocp-apim-subscription-key"
+
+
+class Access(IntEnum):
+    NONE = 0
+    RANK = 1  # rank, reward and activate in one loop
+    LOOP = 2  # every call in one loop
+    SERVER = 3
 
 
 def find_key(store: str) -> tuple[str, str]:
@@ -33,23 +43,43 @@ def find_key(store: str) -> tuple[str, str]:
     return _checked(path.read_text().strip(), str(path))
 
 
-def holds_key(key: bytes, method: str, headers: Any) -> bool:
+def access_of(server_key: bytes, loop: Loop | None, method: str, headers: Any) -> Access:
+    """What a request's key allows in a loop."""
+    offered = _offered_key(method, headers)
+    if secrets.compare_digest(offered, server_key):
+        return Access.SERVER
+    if loop is not None:
+        digest = hashlib.sha256(offered).hexdigest()
+        for known, access in [(loop.key_hash, Access.LOOP), (loop.rank_key_hash, Access.RANK)]:
+            if known and secrets.compare_digest(digest, known):
+                return access
+    return Access.NONE
+
+
+def hash_of(key: str | None, field: str) -> str | None:
+    """A store keeps only this of a loop's key."""
+    return None if key is None else hashlib.sha256(_checked(key, field)[0].encode()).hexdigest()
+
+
+def _offered_key(method: str, headers: Any) -> bytes:
     """Clients send Personalizer's header, Prometheus a bearer token, a browser a password."""
-    offered = headers.get(KEY_HEADER)
+    offered: str | None = headers.get(KEY_HEADER)
     if offered is not None:
-        return secrets.compare_digest(offered.encode(), key)
-    scheme, _, credentials = headers.get("authorization", "").partition(" ")
+        return offered.encode()
+    scheme, _, credentials = str(headers.get("authorization", "")).partition(" ")
     if scheme.lower() == "bearer":
-        return secrets.compare_digest(credentials.encode(), key)
+        return credentials.encode()
     # A browser adds its password to other sites' requests too, so that may only read.
     if scheme.lower() == "basic" and method == "GET":
         with suppress(binascii.Error):
-            password = base64.b64decode(credentials.encode()).partition(b":")[2]
-            return secrets.compare_digest(password, key)
-    return False
+            return base64.b64decode(credentials.encode()).partition(b":")[2]
+    return b""
 
 
 def _checked(key: str, place: str) -> tuple[str, str]:
-    if not (key and key.isascii() and key.isprintable()):
-        raise ValueError(f"the key in {place} cannot be sent in a header. Use printable ASCII.")
+    if not (key and key.isascii() and key.isprintable() and key == key.strip()):
+        raise ValueError(
+            f"the key in {place} cannot be sent in a header. Use printable ASCII, with no space at "
+            "either end."
+        )
     return key, place

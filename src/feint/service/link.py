@@ -1,4 +1,4 @@
-"""Calls from the workers to the office in their parent, over an authenticated local socket."""
+"""Calls from the workers to their parent's admin handlers, over an authenticated local socket."""
 
 import threading
 from multiprocessing.managers import BaseManager
@@ -9,16 +9,16 @@ class _Link(BaseManager):
     pass
 
 
-def share(office: object) -> Any:
-    """Start taking calls for the office, and return the address to `connect` to."""
-    _Link.register("office", lambda: office, exposed=["answer"])
+def share(admin: object) -> Any:
+    """Start taking calls for the handlers, and return the address to `connect` to."""
+    _Link.register("admin", lambda: admin, exposed=["answer", "refresh", "serve_loop"])
     server = _Link().get_server()
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return server.address
 
 
 def connect(address: Any) -> Any:
-    _Link.register("office")
+    _Link.register("admin")
     link: Any = _Link(address)
     link.connect()
-    return link.office()
+    return link.admin()

@@ -1,12 +1,14 @@
 """The API's description in OpenAPI 3.1."""
 
+import re
 from typing import Any
 
 import msgspec
 
-from feint.service.keys import KEY_HEADER
-from feint.service.protocol import ErrorResponse, Id
+from feint.service.keys import KEY_HEADER, Access
+from feint.service.protocol import ErrorResponse
 from feint.service.routes import OPERATIONS
+from feint.store.requests import Id
 
 
 def describe() -> dict[str, Any]:
@@ -23,7 +25,8 @@ def describe() -> dict[str, Any]:
         return {"content": {"application/json": {"schema": schema_of[body]}}} if body else {}
 
     paths: dict[str, dict[str, Any]] = {}
-    for name, method, path, summary, status, takes, gives in OPERATIONS:
+    for name, call, summary, status, takes, gives, needs in OPERATIONS:
+        method, path = call.split()
         entry = paths.setdefault(path, {})[method.lower()] = {
             "operationId": name,
             "summary": summary,
@@ -34,10 +37,10 @@ def describe() -> dict[str, Any]:
         }
         if takes:
             entry["requestBody"] = {"required": True, **content(takes)}
-        if "{eventId}" in path:
-            parameter = {"name": "eventId", "in": "path", "required": True}
+        if found := re.search(r"{(\w+)}", path):
+            parameter = {"name": found[1], "in": "path", "required": True}
             entry["parameters"] = [parameter | {"schema": schema_of[Id]}]
-        if name == "health":
+        if needs == Access.NONE:
             entry["security"] = []
     return {
         "openapi": "3.1.0",
@@ -45,7 +48,8 @@ def describe() -> dict[str, Any]:
             "title": "feint",
             "version": "1.0",
             "description": "Azure Personalizer's API. Its calls are also served under "
-            "/personalizer and /personalizer/v1.1-preview.N.",
+            "/personalizer and /personalizer/v1.1-preview.N. The root is the default loop, and "
+            "/loops/NAME is the root of another.",
         },
         "security": [{"key": []}],
         "paths": paths,

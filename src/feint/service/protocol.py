@@ -3,43 +3,26 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
 
+from feint.store.requests import MAX_SLOTS, Id
+
 MAX_BODY_BYTES = 8 * 2**20
-MAX_ACTIONS = 10_000
-MAX_ID_LENGTH = 256
+MAX_MODEL_BYTES = 256 * 2**20
 MAX_REWARD = 3.4e38  # the protocol's rewards are 32-bit floats
 MAX_MESSAGE_LENGTH = 600
 
 JSON = [("content-type", "application/json; charset=utf-8")]
+HTML = [
+    ("content-type", "text/html; charset=utf-8"),
+    ("cache-control", "no-store"),
+    ("x-frame-options", "DENY"),
+]
 
-Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
-Features = list[dict[str, Any]]
-
-
-class Action(Struct, gc=False):
-    id: Id
-    features: Features
-
-
-Actions = Annotated[list[Action], Meta(min_length=1, max_length=MAX_ACTIONS)]
-
-
-class RankRequest(Struct, rename="camel", gc=False):
-    """A choice to make. The first action that is not excluded is the baseline."""
-
-    actions: Actions
-    context_features: Features | None = None
-    excluded_actions: list[str] | None = None
-    event_id: Annotated[str, Meta(max_length=MAX_ID_LENGTH)] | None = None
-    defer_activation: bool | None = None
-
-
-class HalfReadRankRequest(RankRequest):
-    actions: msgspec.Raw  # type: ignore[assignment]
+Reward = Annotated[float, Meta(ge=-MAX_REWARD, le=MAX_REWARD)]
 
 
 class RankedAction(Struct, gc=False):
@@ -58,7 +41,36 @@ class RankResponse(Struct, rename="camel", gc=False):
 class RewardRequest(Struct, gc=False):
     """What the shown action earned. Higher is better."""
 
-    value: Annotated[float, Meta(ge=-MAX_REWARD, le=MAX_REWARD)]
+    value: Reward
+
+
+class SlotResponse(Struct, rename="camel", omit_defaults=True, gc=False):
+    id: str
+    reward_action_id: str
+    probabilities: dict[str, float] | None = None  # given the earlier slots
+
+
+class MultiSlotRankResponse(Struct, rename="camel", gc=False):
+    slots: list[SlotResponse]
+    event_id: str
+
+
+class SlotReward(Struct, rename="camel", gc=False):
+    slot_id: Id
+    value: Reward
+
+
+class MultiSlotRewardRequest(Struct, gc=False):
+    reward: Annotated[list[SlotReward], Meta(min_length=1, max_length=MAX_SLOTS)]
+
+
+class ModelVersion(Struct):
+    """A stored model that can be restored. `rounds` is how many rewards it has learned."""
+
+    version: int
+    time: datetime
+    reason: str
+    rounds: int
 
 
 class ModelProperties(Struct, rename="camel"):
@@ -67,8 +79,8 @@ class ModelProperties(Struct, rename="camel"):
 
 
 class DateRange(Struct, rename={"first": "from", "last": "to"}):
-    first: datetime | None
-    last: datetime | None
+    first: datetime
+    last: datetime
 
 
 class LogProperties(Struct, rename="camel"):
@@ -84,8 +96,7 @@ class ErrorResponse(Struct):
     error: Error
 
 
-read_rank = msgspec.json.Decoder(HalfReadRankRequest).decode
-read_actions = msgspec.json.Decoder(Actions).decode
+read_slot_rewards = msgspec.json.Decoder(MultiSlotRewardRequest).decode
 read_reward = msgspec.json.Decoder(RewardRequest).decode
 
 
@@ -122,15 +133,11 @@ def refusing(code: str) -> Iterator[None]:
         raise Refusal(400, code, "the JSON is nested too deeply. Flatten it.") from None
 
 
-def check_id(text: str) -> str:
-    if not 0 < len(text) <= MAX_ID_LENGTH or "\0" in text:
-        raise ValueError(
-            f"the id {text[:40]!r} cannot be stored. "
-            f"Use 1 to {MAX_ID_LENGTH} characters, none of them NUL."
-        )
-    return text
+def moment(date: int) -> datetime:
+    """From microseconds since 1970."""
+    return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=date)
 
 
-def moment(time: int) -> datetime:
-    """A time in the ledger as a date."""
-    return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=time)
+def no_such_loop(name: str) -> Refusal:
+    message = f"there is no loop {name[:80]!r}. Make it with PUT /loops/NAME."
+    return Refusal(404, "ResourceNotFound", message)

@@ -1,89 +1,84 @@
-"""From a rank request to the bandit's terms, and from its decision to the answer."""
+"""From a rank request to the bandit's decisions, and from those to the answer."""
 
-import secrets
-import time
-from collections import Counter
-from collections.abc import Sequence
-from functools import lru_cache
 from operator import attrgetter
-from typing import Any, NamedTuple
 
-from msgspec import ValidationError
-
-from feint.bandit import Decision, Learner, Offer, read_offer
-from feint.namespaces import merge_features
-from feint.service.events import Event, pack
-from feint.service.protocol import RankedAction, RankResponse, check_id, read_actions, read_rank
-from feint.service.settings import SECOND, Mode
-
-LARGEST_REMEMBERED_MENU = 32_768  # bytes of JSON
-
-
-class Menu(NamedTuple):
-    """A request's actions."""
-
-    ids: list[str]
-    features: dict[str, dict[str, Any]]  # of those that are not excluded
-    offer: Offer
-
-
-class Question(NamedTuple):
-    """A rank request as it came, and as the bandit takes it."""
-
-    body: bytes
-    event_id: str | None
-    deferred: bool
-    context: dict[str, Any]
-    menu: Menu
+from feint.bandit import Learner
+from feint.service.protocol import (
+    MultiSlotRankResponse,
+    RankedAction,
+    RankResponse,
+    Refusal,
+    SlotResponse,
+)
+from feint.store.clock import SECOND
+from feint.store.events import Draw, Event, pack
+from feint.store.loops import Loop
+from feint.store.requests import (
+    Integers,
+    MultiSlotRankRequest,
+    Question,
+    drawn,
+    read_question,
+    shown,
+)
 
 
-def read_question(body: bytes) -> Question:
-    request = read_rank(body)
-    actions, excluded = bytes(request.actions), request.excluded_actions or ()
-    read = _recent_menu if len(body) <= LARGEST_REMEMBERED_MENU else _read_menu
-    context = merge_features(request.context_features or (), _may_hide(body))
-    deferred = bool(request.defer_activation)
-    return Question(body, request.event_id, deferred, context, read(actions, tuple(excluded)))
+def decide(bandit: Learner, loop: Loop, question: Question, event_id: str) -> Event:
+    """Draw an action for each slot. Every mode does, so the ledger takes only what can be read."""
+    mode, draws = loop.settings.learning_mode, []
+    taken: list[str] = []
+    for slot in question.slots:
+        menu = question.menu_for(slot, taken)
+        decision = bandit.decide(slot.context, menu.offer)
+        position = list(menu.features).index(decision.action)
+        taken.append(list(menu.actions)[position])
+        action = taken[-1] if mode == "Online" else slot.baseline
+        draws.append(Draw(action, position, pack(decision.probabilities.values()), slot.id))
+    deferred = bool(question.request.defer_activation)
+    return Event(loop.id, event_id, mode, deferred, False, draws, question.body)
 
 
-def decide(bandit: Learner, question: Question, mode: Mode) -> Event:
-    """Draw an action. Every mode does, so the ledger takes only what a bandit can read."""
-    body, event_id, deferred, context, menu = question
-    event_id = check_id(event_id) if event_id else _new_id()
-    decision, actions = bandit.decide(context, menu.offer), list(menu.features)
-    drawn = actions.index(decision.action)  # type: ignore[arg-type]
-    shown = actions[drawn if mode == "Online" else 0]
-    chances = pack(list(decision.probabilities.values()))
-    return Event(event_id, mode, deferred, shown, drawn, chances, request=body)
-
-
-def answer(menu: Menu, event: Event) -> RankResponse:
-    """The shown action, then the others by probability. An excluded action keeps its place."""
-    shown, chances = event.served
-    ranking = list(map(RankedAction, menu.features, chances))
-    first = ranking.pop(shown)
+def answer(question: Question, event: Event) -> RankResponse | MultiSlotRankResponse:
+    choices = shown(event, question)
+    if isinstance(question.request, MultiSlotRankRequest):
+        slots = []
+        for slot, menu, action, chances in choices:
+            slots.append(SlotResponse(str(slot.id), action))
+            if question.request.with_probabilities:
+                slots[-1].probabilities = dict(zip(menu.actions, chances, strict=True))
+        return MultiSlotRankResponse(slots, event.id)
+    # The shown action, then the others by probability. An excluded action keeps its place.
+    [(_, menu, action, chances)] = choices
+    ranking = list(map(RankedAction, menu.actions, chances))
+    first = ranking.pop(event.draws[0].drawn if event.mode == "Online" else 0)
     ranking.sort(key=attrgetter("probability"), reverse=True)
     ranking.insert(0, first)
     if len(ranking) < len(menu.ids):
         ranked = iter(ranking)
-        ranking = [
-            next(ranked) if id in menu.features else RankedAction(id, 0.0) for id in menu.ids
-        ]
-    return RankResponse(ranking, event.id, event.shown)
+        ranking = [next(ranked) if id in menu.actions else RankedAction(id, 0.0) for id in menu.ids]
+    return RankResponse(ranking, event.id, action)
 
 
-def as_decision(event: Event, position: int, probabilities: Sequence[float]) -> Decision:
-    *_, context, menu = read_question(event.request)
-    chances = dict(zip(menu.features, probabilities, strict=True))
-    action = list(menu.features)[position]
-    return Decision.of(context, menu.offer, action, chances, event.id, event.time / SECOND)
+def first_question(repeat: Question, stored: Event) -> Question:
+    """The request that took an event id first, if its answer is one for the repeat too."""
+    first = read_question(stored.request, stored.is_multi_slot)
+    if _offered(first) != _offered(repeat):
+        raise Refusal(
+            409,
+            "InvalidRankRequest",
+            f"the eventId {stored.id!r} was already ranked with other actions or slots. "
+            "Give each event its own id.",
+        )
+    return first
 
 
-def teach(bandit: Learner, event: Event, reward: float) -> None:
+def learn_event(bandit: Learner, event: Event, rewards: list[float], integers: Integers) -> None:
     """An apprentice is paid for agreeing with the baseline, whatever the reward was."""
-    if event.mode == "Apprentice":
-        reward = float(event.drawn == 0)
-    bandit.learn(as_decision(event, event.drawn, event.probabilities), reward)
+    choices = drawn(event, read_question(event.request, event.is_multi_slot, integers))
+    for choice, reward in zip(choices, rewards, strict=True):
+        if event.mode == "Apprentice":
+            reward = float(choice.id == choice.slot.baseline)
+        bandit.learn(choice.as_decision(event.id, event.time / SECOND, None), reward)
 
 
 def rehearse(bandit: Learner, *, learn: bool = True) -> None:
@@ -93,35 +88,5 @@ def rehearse(bandit: Learner, *, learn: bool = True) -> None:
         bandit.learn(decision, 0.0)
 
 
-def _read_menu(text: bytes, excluded: tuple[str, ...]) -> Menu:
-    try:
-        actions = read_actions(text)
-    except ValidationError as error:
-        raise ValueError(f"actions: {error}") from None
-    hides = _may_hide(text)
-    features = {action.id: merge_features(action.features, hides) for action in actions}
-    ids = list(features)
-    if len(ids) < len(actions):
-        [(repeated, _)] = Counter(action.id for action in actions).most_common(1)
-        raise ValueError(f"the action id {repeated!r} is repeated. Give each action its own.")
-    if b"\\" in text:  # NUL can only come as an escape
-        ids = list(map(check_id, ids))
-    for id in excluded:
-        features.pop(id, None)
-    if not features:
-        raise ValueError("every action is excluded. Leave at least one to choose.")
-    return Menu(ids, features, read_offer(features))
-
-
-# Most applications send the same actions again and again.
-_recent_menu = lru_cache(maxsize=64)(_read_menu)
-
-
-def _may_hide(text: bytes) -> bool:
-    """Whether any key in this JSON could start with an underscore."""
-    return b"\\" in text or (b"_" in text and b'"_' in text)
-
-
-def _new_id() -> str:
-    """An id that starts with the time, since an index takes such ids much faster."""
-    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(9)}"
+def _offered(question: Question) -> list[tuple[str | None, set[str]]]:
+    return [(slot.id, question.menu.actions.keys() - slot.barred) for slot in question.slots]

@@ -1,192 +1,190 @@
-"""The model as a function of the ledger.
+"""A loop's model as a function of the ledger.
 
-Events are learned in the order in which their rewards became final, which the ledger alone
-determines. A snapshot holds the model together with its position in that order. So no crash can
-lose or repeat a lesson, and replicas arrive at the same model with no leader among them.
+Events are learned in the order of their decisions, so that clicks, which come at once, are not
+learned long before silence, which takes the whole wait. Only a few events that still wait may be
+overtaken. The ledger alone determines this order, and a snapshot holds the model together with
+its place in it. So no crash can lose or repeat an event, and any replica reaches the same model.
 """
 
 import logging
-import math
-from typing import Self
+from heapq import heappop, heappush
+from typing import NamedTuple, Self
 
 import msgspec
-from msgspec import Struct, field
 
 from feint.bandit import Learner
-from feint.service.events import Event, in_portions
-from feint.service.ledger import Head, Ledger
-from feint.service.ranking import teach
-from feint.service.settings import Rules
-from feint.service.snapshots import Snapshot
-from feint.service.tally import Tally
+from feint.service.progress import read_progress
+from feint.service.ranking import learn_event
+from feint.service.tally import Settled
+from feint.store.events import PORTION_BYTES, Event
+from feint.store.ledger import FOREVER, Ledger
+from feint.store.loops import Loop
+from feint.store.settings import Rules
+from feint.store.snapshots import Snapshot, Superseded, Written
 
 ENTRIES_PER_STEP = 256
+# A lost reward should not hold up all learning for a wait. The clicks that overtake n zeros make a
+# run that chance also gives, about once in e ** n rounds. A young model is easier to sway.
+FEWEST_OVERTAKEN, MOST_OVERTAKEN = 2, 8
 
 log = logging.getLogger(__name__)
 
 
-class Superseded(Exception):
-    """The model was replaced, or entries were deleted, while the ledger was being read."""
-
-
-class Era(Struct, frozen=True):
-    """The rules for the decisions after a time, up to the next era.
-
-    New rules apply to all decisions after the origin. Those before it keep theirs, since the
-    origin may have learned them already.
-    """
-
-    after: int
-    rules: Rules
-
-
-class Progress(Struct):
-    """What a snapshot holds besides the model."""
-
-    created: int
-    modified: int
-    entries: int = 0
-    eras: list[Era] = field(default_factory=list)
-    tally: Tally = field(default_factory=Tally)
+class _Selection(NamedTuple):
+    settled: list[Settled]  # in the order of learning
+    skipped: list[Settled]  # learned under format 1, but not yet counted in the lift
+    open: list[int]
+    cursor: int
+    due: int
 
 
 class Replay:
-    """A model and its position in the ledger."""
+    """A model and its position in the ledger. Unless it `learns`, it only counts."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.generation, self.position = snapshot.generation, snapshot.position
-        self.progress = msgspec.json.decode(snapshot.progress, type=Progress)
-        self.bandit = Learner.from_bytes(snapshot.model)
-
-    @classmethod
-    def from_origin(cls, ledger: Ledger, head: Head) -> Self:
-        return cls(ledger.snapshots.read("origin"))._under(head)
+    def __init__(self, loop: Loop, snapshot: Snapshot, *, learns: bool = True) -> None:
+        self.loop, self.learns = loop, learns
+        self.position, self.progress = snapshot.position, read_progress(snapshot)
+        self.due = 0  # when another event will be final, even with no new entry
+        self._model, self._page = snapshot.model, ENTRIES_PER_STEP
+        self._bandit: Learner | None = None
 
     @classmethod
-    def resume(cls, ledger: Ledger, head: Head) -> Self:
+    def from_origin(cls, ledger: Ledger, loop: Loop, *, learns: bool = True) -> Self:
+        return cls(loop, ledger.snapshots(loop).read("origin"), learns=learns)
+
+    @classmethod
+    def resume(cls, ledger: Ledger, loop: Loop, *, learns: bool = True) -> Self:
         """Start from the latest snapshot that still holds."""
-        latest = ledger.snapshots.read("latest")
-        if latest.generation == head.generation and latest.position >= head.origin:
-            return cls(latest)._under(head)
-        return cls.from_origin(ledger, head)
+        latest = ledger.snapshots(loop).read("latest")
+        if latest.generation == loop.generation and latest.position >= loop.origin:
+            return cls(loop, latest, learns=learns)
+        return cls.from_origin(ledger, loop, learns=learns)
 
-    def snapshot(self) -> Snapshot:
+    @property
+    def is_behind(self) -> bool:
+        """Whether some events up to the position are final, but have not had their turn."""
+        return self.due <= self.position
+
+    def bandit(self, ledger: Ledger) -> Learner:
+        """The model, which is loaded only when it is first needed."""
+        if self._bandit is None:
+            self._bandit = Learner.from_bytes(ledger.snapshots(self.loop).model(self._model))
+        return self._bandit
+
+    def snapshot(self, model: int) -> Snapshot:
         progress = msgspec.json.encode(self.progress)
-        return Snapshot(self.generation, self.position, progress, self.bandit.to_bytes())
+        return Snapshot(self.loop.generation, self.position, model, progress)
 
-    def holds(self, head: Head) -> bool:
-        return self.generation == head.generation and self.position >= head.origin
+    def write_model(self, ledger: Ledger) -> Written:
+        return ledger.write_model(self.loop, self.bandit(ledger).to_bytes())
 
-    def next_deadline(self, ledger: Ledger) -> float:
-        """When the next event's wait ends."""
-        return min(self._deadlines(ledger, 1), default=math.inf)
-
-    def advance(self, ledger: Ledger, time: int, *, learn: bool = True) -> None:
+    def advance(self, ledger: Ledger, time: int) -> None:
         """Read up to a time that the ledger's clock has reached."""
-        while self.position < time:
-            self.step(ledger, time, learn=learn)
+        while self.step(ledger, time):
+            pass
 
-    def step(self, ledger: Ledger, limit: int, *, learn: bool = True) -> None:
-        """Read a bounded number of entries, not past `limit`. A failure to read changes nothing."""
-        start, progress = self.position, self.progress
-        ends = [
-            ledger.nth_time("decisions", start, ENTRIES_PER_STEP),
-            ledger.nth_time("signals", start, ENTRIES_PER_STEP),
-            *self._deadlines(ledger, ENTRIES_PER_STEP),
-        ]
-        end = min(limit, *(time or limit for time in ends))
-        decided, signals = ledger.events(start, end), ledger.signals(start, end)
-        signalled = ledger.events_signalled(start, end)
-        expired = [
-            (event, rules)
-            for after, through, rules in self._spans()
-            for event in ledger.events(
-                max(after, start - rules.wait), min(through, end - rules.wait)
-            )
-        ]
-        settled = self._settled(signalled + [event for event, _ in expired], start, end)
+    def step(self, ledger: Ledger, limit: int) -> bool:
+        """Read a bounded number of entries, not past `limit`, and say whether more are left.
+
+        A failure to read changes nothing.
+        """
+        loop, start, progress = self.loop, self.position, self.progress
+        end, decided, rewards = start, [], []
+        if start < limit and not self.is_behind:
+            end = min(limit, ledger.nth_time("signals", loop, start, ENTRIES_PER_STEP))
+            decided = ledger.decisions(loop, start, end, ENTRIES_PER_STEP)
+            end = decided[-1].time if len(decided) == ENTRIES_PER_STEP else end
+            rewards = ledger.rewards(loop, start, end)
+        chosen = self._select(ledger, end, decided)
         lessons = [
-            (time, event, reward)
-            for time, _, event, reward in settled
-            if learn and reward is not None and event.mode != "LoggingOnly"
+            (event, earned) for event, earned in chosen.settled if self._teaches(event, earned)
         ]
-        portion = next(in_portions(event for _, event, _ in lessons), [])
-        if len(portion) < len(lessons) and (sooner := lessons[len(portion) - 1][0]) < end:
-            return self.step(ledger, sooner)
-        ledger.load_requests([event for _, event, _ in lessons])
-        if not self.holds(ledger.head()):
+        bandit = self.bandit(ledger) if lessons and self.learns else None
+        if bandit is not None:
+            ledger.load_requests([event for event, _ in lessons])
+        if ledger.loops.again(loop).generation != loop.generation:
             raise Superseded
 
-        for time, event, reward in lessons:
-            self._learn(event, reward)
-            progress.modified = time
-        tally = progress.tally
-        tally.count_decisions(decided)
-        tally.count_outcomes((time, reward) for _, time, _, reward in settled)
-        self._count_rewards(signals)
-        # Rewarded events settle early, so only the end of the wait gives a fair sample.
-        if expired:
-            tally.lift_sums = tally.lift_with(expired).to_json()
-        progress.entries += len(decided) + len(signals)
-        self.position = end
+        for event, earned in lessons:
+            self._learn(bandit, event, earned)
+        if lessons:
+            last = lessons[-1][0]
+            final = last.outcome(loop.settings.rules).time - last.time + last.date
+            progress.modified = max(progress.modified, final)
+        progress.tally.count_decisions(decided)
+        progress.tally.count_outcomes(chosen.settled)
+        progress.tally.count_lift(chosen.skipped)
+        self._count_rewards(rewards)
+        progress.open, progress.cursor = chosen.open, chosen.cursor
+        self.position, self.due = end, chosen.due
+        return end < limit or self.is_behind
 
-    def _count_rewards(self, signals: list[tuple[int, int | None, float | None]]) -> None:
-        tally = self.progress.tally
-        for time, decision, reward in signals:
-            if reward is None:
-                continue
-            tally.rewards += 1
-            if decision is None:
-                tally.unmatched_rewards += 1
-            elif not (rules := self._rules_at(decision)) or time > decision + rules.wait:
-                tally.late_rewards += 1
+    def _select(self, ledger: Ledger, now: int, decided: list[Event]) -> _Selection:
+        """Again and again, take the event that was final first among the few oldest."""
+        progress, rules = self.progress, self.loop.settings.rules
+        cursor, rounds, size = progress.cursor, progress.rounds, 0
+        held = ledger.decisions_at(progress.open)
+        page, is_all = self._next_page(ledger, decided)
+        ledger.load_signals(held + page, now)
+        oldest = sorted(_queued(event, rules) for event in held)
+        coming, settled, skipped = page[::-1], [], []
+        due = now  # unless every event that is final gets its turn
+        while size < PORTION_BYTES:
+            if len(oldest) <= min(FEWEST_OVERTAKEN + rounds // MOST_OVERTAKEN, MOST_OVERTAKEN):
+                if coming:
+                    event = coming.pop()
+                    cursor = event.time
+                    if progress.early and (old := progress.early.rules_if_learned(event)):
+                        if event.time + old.wait > progress.early.position:
+                            skipped.append((event, event.outcome(old).rewards))
+                    else:
+                        heappush(oldest, _queued(event, rules))
+                    continue
+                if not is_all:
+                    break
+            if not oldest or oldest[0][0] > now:
+                due = oldest[0][0] if oldest else FOREVER
+                break
+            _, _, event, rewards = heappop(oldest)
+            settled.append((event, rewards))
+            rounds += len(rewards) * self._teaches(event, rewards)
+            size += event.request_size
+        # While the oldest wait, little of a page is used.
+        self._page = min(2 * (len(page) - len(coming)) + MOST_OVERTAKEN, ENTRIES_PER_STEP)
+        return _Selection(settled, skipped, sorted(one[1] for one in oldest), cursor, due)
 
-    def _settled(
-        self, candidates: list[Event], start: int, end: int
-    ) -> list[tuple[int, int, Event, float | None]]:
-        settled = []
-        for event in {event.time: event for event in candidates}.values():
-            if rules := self._rules_at(event.time):
-                time, reward = event.outcome(rules)
-                if start < time <= end:
-                    settled.append((time, event.time, event, reward))
-        return sorted(settled)
+    def _next_page(self, ledger: Ledger, decided: list[Event]) -> tuple[list[Event], bool]:
+        """The events after the cursor, and whether they are all that there are."""
+        page = ledger.decisions(self.loop, self.progress.cursor, self.position, self._page)
+        return (page + decided, True) if len(page) < self._page else (page, False)
 
-    def _learn(self, event: Event, reward: float) -> None:
+    def _teaches(self, event: Event, rewards: list[float]) -> bool:
+        return bool(rewards) and event.mode != "LoggingOnly" and not self.loop.settings.frozen
+
+    def _learn(self, bandit: Learner | None, event: Event, rewards: list[float]) -> None:
+        progress = self.progress
+        progress.rounds += len(rewards)
         try:
-            teach(self.bandit, event, reward)
+            if bandit is not None:
+                learn_event(bandit, event, rewards, progress.integers)
         except (ValueError, TypeError) as error:
             # Such as a context that an imported model cannot read. It must not stop the rest.
             log.warning("The event %r was not learned: %s", event.id, error)
-            self.progress.tally.unlearnable += 1
+            progress.tally.unlearnable += 1
         else:
-            self.progress.tally.learned += 1
+            progress.tally.learned += 1
 
-    def _under(self, head: Head) -> Self:
-        eras, rules = self.progress.eras, head.settings.rules
-        if not eras or eras[-1].rules != rules:
-            eras.append(Era(self.position, rules))
-        while len(eras) > 1 and eras[1].after + eras[0].rules.wait <= self.position:
-            del eras[0]
-        self.generation = head.generation
-        return self
+    def _count_rewards(self, rewards: list[tuple[int, int | None]]) -> None:
+        tally, wait = self.progress.tally, self.loop.settings.rules.wait
+        tally.rewards += len(rewards)
+        for time, decision in rewards:
+            if decision is None:
+                tally.unmatched_rewards += 1
+            elif time > decision + wait:
+                tally.late_rewards += 1
+                tally.last_late_decision = max(tally.last_late_decision, decision)
 
-    def _spans(self) -> list[tuple[int, int, Rules]]:
-        eras = self.progress.eras
-        ends = [era.after for era in eras[1:]] + [2**62]
-        return [(era.after, end, era.rules) for era, end in zip(eras, ends, strict=True)]
 
-    def _rules_at(self, time: int) -> Rules | None:
-        for era in reversed(self.progress.eras):
-            if time > era.after:
-                return era.rules
-        return None
-
-    def _deadlines(self, ledger: Ledger, n: int) -> list[int]:
-        """For each era that has one, the nth end of a wait from here."""
-        deadlines = []
-        for after, through, rules in self._spans():
-            time = ledger.nth_time("decisions", max(after, self.position - rules.wait), n)
-            if time is not None and time <= through:
-                deadlines.append(time + rules.wait)
-        return deadlines
+def _queued(event: Event, rules: Rules) -> tuple[int, int, Event, list[float]]:
+    final, rewards = event.outcome(rules)
+    return final, event.time, event, rewards

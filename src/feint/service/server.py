@@ -1,4 +1,4 @@
-"""Start the service: the trainer and the office in this process, and Granian's workers under it."""
+"""Start the service: the trainer and the admin handlers here, and Granian's workers under them."""
 
 import socket
 import threading
@@ -12,15 +12,14 @@ from granian import Granian
 from granian.constants import Interfaces
 from granian.log import LogLevels
 
-from feint.service.founding import open_store
+from feint.service.admin import Admin
 from feint.service.keys import find_key
-from feint.service.ledger import Ledger
 from feint.service.link import share
 from feint.service.metrics import Metrics
-from feint.service.office import Office
-from feint.service.ranking import rehearse
+from feint.service.setup import open_store
 from feint.service.trainer import Trainer
 from feint.service.worker import Worker
+from feint.store.ledger import Ledger
 
 SHUTDOWN_SECONDS = 10
 _TO_STDERR = {
@@ -45,12 +44,13 @@ def serve(
     """Serve until SIGINT or SIGTERM. `model` or `explorer` is what a new store starts from."""
     address, port = _free_address(host, port)
     with Ledger(store) as ledger:
-        open_store(ledger, model, explorer, replace=replace)
+        default = open_store(ledger, model, explorer, replace=replace, note=note)
     key, key_place = find_key(store)
     note(f"The store is {ledger.name}, and the key is in {key_place}.")
-    trainer = Trainer(store)
+    trainer = Trainer(store, f"{socket.gethostname()} {address} {port}")
     note("Loading the model. Its first use on a machine compiles it, which takes up to a minute.")
-    rehearse(trainer.bulletin.model.open())
+    with ledger:
+        trainer.sync(ledger, default.id, seconds=0)
     trainer.start()
     server = Granian(
         "feint",
@@ -65,8 +65,8 @@ def serve(
         log_dictconfig=_TO_STDERR,
     )
     threading.Thread(target=_announce, args=[address, port, note], daemon=True).start()
-    metrics = Metrics(trainer)
-    addresses = share(Office(store, trainer, metrics)), trainer.bulletin.listen(metrics.observe)
+    metrics = Metrics()
+    addresses = share(Admin(store, trainer, metrics)), trainer.publisher.listen(metrics.observe)
     worker = partial(Worker, store, key, *addresses)
     try:
         server.serve(target_loader=worker, wrap_loader=False)

@@ -1,21 +1,30 @@
 """Running totals for the dashboard and the metrics, in bounded memory."""
 
-import heapq
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable
-from typing import TypeVar
+from itertools import groupby
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
-from feint.offline.running import RunningLift
-from feint.service.events import Event
-from feint.service.settings import DAY, SECOND, Rules
+from feint.store.clock import DAY, SECOND
+from feint.store.events import Event
+
+if TYPE_CHECKING:
+    from feint.offline.running import RunningLift
 
 # For each scale: the length of a period, and how many of the latest are kept.
-SCALES = {"minute": (60 * SECOND, 180), "hour": (3600 * SECOND, 168), "day": (DAY, 366)}
-MOST_ACTIONS = 500
+SCALES = {
+    "seconds": (5 * SECOND, 180),
+    "minute": (60 * SECOND, 180),
+    "hour": (3600 * SECOND, 168),
+    "day": (DAY, 366),
+}
+FINEST = SCALES["seconds"][0]
+ACTIONS_OF_A_PAST_PERIOD, ACTIONS_OF_THE_LAST = 12, 500
+LIFT_ROWS_AT_ONCE = 1000  # adding one row costs about as much
 
-T = TypeVar("T")
+Settled = tuple[Event, list[float]]
 
 
 class Period(Struct, array_like=True, gc=False):
@@ -25,72 +34,98 @@ class Period(Struct, array_like=True, gc=False):
     settled: int = 0
     never_activated: int = 0
     reward: float = 0.0  # the sum over the settled ones
+    slots: int = 0
+    shown: dict[str, int] = field(default_factory=dict)  # the commonest actions
 
     @property
     def waiting(self) -> int:
         return self.decisions - self.settled - self.never_activated
 
-    def mean_reward(self, default: float) -> float | None:
-        """A waiting event counts at the default: leaving it out would favour the rewarded."""
-        shown = self.decisions - self.never_activated
-        return (self.reward + default * self.waiting) / shown if shown else None
+    @property
+    def mean_reward(self) -> float | None:
+        return self.reward / self.settled if self.settled else None
+
+    def count_shown(self, shown: Counter[str]) -> None:
+        self.slots += shown.total()
+        for action, count in shown.items():
+            self.shown[action] = self.shown.get(action, 0) + count
+
+    def keep_commonest(self, count: int) -> None:
+        self.shown = dict(Counter(self.shown).most_common(count))
 
 
 class Tally(Struct):
     total: Period = field(default_factory=Period)
-    periods: dict[str, dict[int, Period]] = field(default_factory=lambda: {s: {} for s in SCALES})
-    shown: dict[str, int] = field(default_factory=dict)
+    periods: dict[str, dict[int, Period]] = field(default_factory=dict)
     rewards: int = 0
     late_rewards: int = 0
+    last_late_decision: int = 0
     unmatched_rewards: int = 0
     learned: int = 0
     unlearnable: int = 0
-    lift_sums: str = field(default_factory=lambda: RunningLift().to_json())
+    baseline_shown: int | None = None
+    lift_sums: str = ""
+    lift_rows: list[tuple[float, float, bool]] = field(default_factory=list)  # not yet in the sums
 
     def count_decisions(self, events: list[Event]) -> None:
-        for minute, group in _by_minute((event.time, event.shown) for event in events).items():
-            for scale, (length, kept) in SCALES.items():
-                periods = self.periods[scale]
-                if minute // length not in periods:
-                    for old in [n for n in periods if n <= minute // length - kept]:
-                        del periods[old]
-                    periods[minute // length] = Period()
-            for period in self._periods_at(minute):
+        self.total.decisions += len(events)
+        for number, run in groupby(events, lambda event: event.date // FINEST):
+            group = list(run)
+            shown = Counter(draw.shown for event in group for draw in event.draws)
+            for scale in SCALES:
+                period = self._opened(scale, number * FINEST)
                 period.decisions += len(group)
-            for action in group:
-                self.shown[action] = self.shown.get(action, 0) + 1
-        if len(self.shown) > MOST_ACTIONS:
-            kept_actions = heapq.nlargest(MOST_ACTIONS // 2, self.shown, self.shown.__getitem__)
-            self.shown = {action: self.shown[action] for action in kept_actions}
+                period.count_shown(shown)
+                if len(period.shown) > ACTIONS_OF_THE_LAST:
+                    period.keep_commonest(ACTIONS_OF_THE_LAST // 2)
 
-    def count_outcomes(self, outcomes: Iterable[tuple[int, float | None]]) -> None:
-        """Take each settled event's time of decision and its reward."""
-        for minute, group in _by_minute(outcomes).items():
-            rewards = [reward for reward in group if reward is not None]
-            for period in self._periods_at(minute):
-                period.settled += len(rewards)
-                period.never_activated += len(group) - len(rewards)
-                period.reward += sum(rewards)
+    def count_outcomes(self, settled: list[Settled]) -> None:
+        for number, run in groupby(settled, lambda one: one[0].date // FINEST):
+            group = [rewards for _, rewards in run]
+            earned = [sum(rewards) for rewards in group if rewards]
+            for period in self._periods_at(number * FINEST):
+                period.settled += len(earned)
+                period.never_activated += len(group) - len(earned)
+                period.reward += sum(earned)
+        self.count_lift(settled)
 
-    def lift_with(self, events: Iterable[tuple[Event, Rules]]) -> RunningLift:
-        """The lift over the baseline, with more events. Only those shown at random can tell it."""
-        rows = [
-            (reward, event.probabilities[event.drawn], event.drawn == 0)
-            for event, rules in events
-            if event.mode == "Online" and (reward := event.outcome(rules).reward) is not None
+    def count_lift(self, settled: Iterable[Settled]) -> None:
+        """Only an action that was drawn at random can tell the lift over the baseline."""
+        self.lift_rows += [
+            (rewards[0], draw.probabilities[draw.drawn], draw.drawn == 0)
+            for event, rewards in settled
+            if rewards and event.mode == "Online" and not (draw := event.draws[0]).slot
         ]
-        lift = RunningLift.from_json(self.lift_sums)
-        if rows:
-            lift.add(*zip(*rows, strict=True))
+        if len(self.lift_rows) >= LIFT_ROWS_AT_ONCE:
+            self.baseline_shown = self.times_baseline_shown
+            self.lift_sums, self.lift_rows = self.lift().to_json(), []
+
+    @property
+    def times_baseline_shown(self) -> int | None:
+        """None for a store whose format did not count them."""
+        if self.baseline_shown is None and self.lift_sums:
+            return None
+        return (self.baseline_shown or 0) + sum(baseline for *_, baseline in self.lift_rows)
+
+    def lift(self) -> "RunningLift":
+        from feint.offline.running import RunningLift  # a start need not wait for this import
+
+        lift = RunningLift.from_json(self.lift_sums) if self.lift_sums else RunningLift()
+        if self.lift_rows:
+            lift.add(*zip(*self.lift_rows, strict=True))
         return lift
 
-    def _periods_at(self, time: int) -> list[Period]:
-        found = (self.periods[scale].get(time // length) for scale, (length, _) in SCALES.items())
+    def _opened(self, scale: str, date: int) -> Period:
+        """Periods go by their order of opening, so that a wrong date cannot age them all."""
+        (length, kept), periods = SCALES[scale], self.periods.setdefault(scale, {})
+        if date // length not in periods:
+            if periods:
+                next(reversed(periods.values())).keep_commonest(ACTIONS_OF_A_PAST_PERIOD)
+            if len(periods) >= kept:
+                del periods[next(iter(periods))]
+            periods[date // length] = Period()
+        return periods[date // length]
+
+    def _periods_at(self, date: int) -> list[Period]:
+        found = (some.get(date // SCALES[scale][0]) for scale, some in self.periods.items())
         return [self.total, *(period for period in found if period is not None)]
-
-
-def _by_minute(pairs: Iterable[tuple[int, T]]) -> dict[int, list[T]]:
-    length, groups = SCALES["minute"][0], defaultdict(list)
-    for time, value in pairs:
-        groups[time - time % length].append(value)
-    return groups

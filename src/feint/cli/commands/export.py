@@ -12,7 +12,11 @@ from feint.cli.terminal import note
 
 def run(
     store: Annotated[
-        str, typer.Argument(envvar="FEINT_STORE", help="A folder, or a postgresql:// URL.")
+        str,
+        typer.Argument(
+            envvar="FEINT_STORE",
+            help="A folder, or a postgresql:// URL. Add /loops/NAME for a loop.",
+        ),
     ],
     log: Annotated[
         Path | None, typer.Option(help="Write the log here, not to standard output.")

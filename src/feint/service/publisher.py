@@ -1,4 +1,4 @@
-"""How the model and the settings reach the workers, which each ask in a loop for news.
+"""How the loops and their models reach the workers, which each ask again and again for news.
 
 A model goes as a pickle with its arrays apart. Reading it as one block, or from its saved form,
 would hold the interpreter's lock, and so every request, for as long as the copying takes.
@@ -18,7 +18,9 @@ import numpy as np
 from feint.bandit import Learner
 from feint.compiled import grown
 from feint.service.ranking import rehearse
-from feint.service.settings import Settings
+from feint.store.loops import Loop
+from feint.store.requests import Integers
+from feint.store.settings import Settings
 
 POLL_SECONDS = 0.25
 WORKER_PATIENCE_SECONDS = 3
@@ -26,46 +28,55 @@ WORKER_PATIENCE_SECONDS = 3
 Timing = tuple[str, int, float]  # a request's operation, status and seconds
 
 
-class Parcel(NamedTuple):
+class SerialisedModel(NamedTuple):
     """A bandit as it was at one moment."""
 
     tree: bytes
+    integers: Integers
     arrays: list[Any]
 
     @classmethod
-    def of(cls, bandit: Learner) -> Self:
+    def of(cls, bandit: Learner, integers: Integers = frozenset()) -> Self:
         arrays: list[pickle.PickleBuffer] = []
         # Without its seed, or each copy would repeat the last one's draws.
         state = bandit.__getstate__() | {"seeded": False}
         tree = pickle.dumps(state, protocol=5, buffer_callback=arrays.append)
-        return cls(tree, [array.raw() for array in arrays])
+        return cls(tree, integers, [array.raw() for array in arrays])
 
     def open(self) -> Learner:
-        """A copy that shares nothing with the parcel."""
+        """A copy that shares nothing with this."""
         arrays = [grown(np.frombuffer(array, np.uint8)) for array in self.arrays]
         bandit = Learner.__new__(Learner)
         bandit.__setstate__(pickle.loads(self.tree, buffers=arrays))
         return bandit
 
 
-class Bulletin:
-    """The parent's end."""
+def apply_settings(bandit: Learner, settings: Settings) -> Learner:
+    """Give a bandit the settings that bear on its decisions."""
+    bandit.min_exploration = settings.exploration_percentage
+    return bandit
 
-    def __init__(self, settings: Settings, model: Parcel) -> None:
-        self.settings = settings
-        self.model = model
+
+class Publisher:
+    """The parent's end. Each change has an edition, and a worker gets those after its own."""
+
+    def __init__(self) -> None:
         self.load_seconds = 0.0  # what the last model cost a worker
-        self._edition = self._model_edition = 1
+        self._edition = 0
+        self._loops: dict[int, tuple[int, Loop]] = {}
+        self._models: dict[int, tuple[int, SerialisedModel | None]] = {}
         self._in_use: dict[object, int] = {}  # each worker's edition
         self._changed = threading.Condition()
 
-    def publish(self, settings: Settings, model: Parcel | None) -> None:
-        with self._changed:
-            self._edition += 1
-            self.settings = settings
-            if model is not None:
-                self.model, self._model_edition = model, self._edition
-            self._changed.notify_all()
+    def model(self, loop: int) -> SerialisedModel | None:
+        return self._models.get(loop, (0, None))[1]
+
+    def publish_loop(self, loop: Loop) -> None:
+        self._publish(self._loops, loop.id, loop)
+
+    def publish_model(self, loop: int, model: SerialisedModel | None) -> None:
+        """With None, the workers let the loop's model go."""
+        self._publish(self._models, loop, model)
 
     def wait_for_workers(self) -> None:
         """Return once every living worker uses what has been published so far."""
@@ -89,10 +100,17 @@ class Bulletin:
         threading.Thread(target=accept, daemon=True).start()
         return listener.address
 
+    def _publish(self, news: dict[int, Any], loop: int, value: object) -> None:
+        with self._changed:
+            self._edition += 1
+            news[loop] = self._edition, value
+            self._changed.notify_all()
+
     def _brief(self, worker: Connection, observe: Callable[[list[Timing]], None]) -> None:
         with worker, suppress(EOFError, OSError):
             while True:
-                in_use, self.load_seconds, timings = worker.recv()
+                in_use, load_seconds, timings = worker.recv()
+                self.load_seconds = load_seconds or self.load_seconds
                 observe(timings)
                 self._send_news(worker, in_use)
         with self._changed:
@@ -105,35 +123,50 @@ class Bulletin:
             self._in_use[worker] = in_use
             self._changed.notify_all()
             self._changed.wait_for(lambda: self._edition > in_use, POLL_SECONDS)
-            tree, arrays = self.model if self._model_edition > in_use else (b"", [])
-            news = self._edition, self.settings, tree, len(arrays)
-        worker.send(news)
-        for array in arrays:
-            worker.send_bytes(array)
+            edition = self._edition
+            loops = [loop for since, loop in self._loops.values() if since > in_use]
+            models = {id: model for id, (since, model) in self._models.items() if since > in_use}
+        worker.send((edition, loops, len(models)))
+        for id, model in models.items():
+            worker.send((id, model and (model.tree, model.integers, len(model.arrays))))
+            for array in model.arrays if model else ():
+                worker.send_bytes(array)
 
 
 class Subscription:
-    """A worker's end. It always has a `bandit` to decide with, and the `settings`."""
-
-    bandit: Learner
-    settings: Settings
+    """A worker's end. It has every loop by name, and by id the models of those in use."""
 
     def __init__(self, address: Any) -> None:
+        self.loops: dict[str, Loop] = {}
+        self.models: dict[int, tuple[Learner, Integers]] = {}
         self._parent = Client(address, authkey=current_process().authkey)
+        self._by_id: dict[int, Loop] = {}
         self._edition, self._load_seconds = 0, 0.0
         self.renew([])
 
     def renew(self, timings: list[Timing]) -> None:
         """Report to the parent, and wait a little for news."""
         self._parent.send((self._edition, self._load_seconds, timings))
-        edition, settings, tree, count = self._parent.recv()
-        bandit = self._load(tree, count) if tree else self.bandit
-        bandit.min_exploration = settings.exploration_percentage
-        self.bandit, self.settings, self._edition = bandit, settings, edition
+        edition, loops, models = self._parent.recv()
+        for loop in loops:
+            self._by_id[loop.id] = loop
+            if loop.id in self.models:
+                apply_settings(self.models[loop.id][0], loop.settings)
+        if loops:
+            self.loops = {loop.name: loop for loop in self._by_id.values() if loop.name}
+        for _ in range(models):
+            id, model = self._parent.recv()
+            if model is None:
+                self.models.pop(id, None)
+            else:
+                self._load(id, *model)
+        self._edition = edition
 
-    def _load(self, tree: bytes, count: int) -> Learner:
+    def _load(self, id: int, tree: bytes, integers: Integers, count: int) -> None:
         started = time.thread_time()
-        bandit = Parcel(tree, [self._parent.recv_bytes() for _ in range(count)]).open()
+        arrays = [self._parent.recv_bytes() for _ in range(count)]
+        bandit = SerialisedModel(tree, integers, arrays).open()
         rehearse(bandit, learn=False)
-        self._load_seconds = time.thread_time() - started if self._edition else 0.0
-        return bandit
+        if id in self.models:  # a first model may also load its kernels
+            self._load_seconds = time.thread_time() - started
+        self.models[id] = apply_settings(bandit, self._by_id[id].settings), integers

@@ -5,16 +5,19 @@ import sqlite3
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from feint.extras import require
+from feint.store.locations import POSTGRES_SCHEMES, SQLITE_FILE
 
 ROWS_PER_INSERT = 64
 PATIENCE_SECONDS = 5
 REST_SECONDS = 0.004  # a SQLite writer that is kept waiting tries again after 1, 3 and 8 ms
+OLDEST_SQLITE = (3, 35)  # the first with RETURNING
+LONGEST_WAL_PAGES = 8000
 
 
 class Unavailable(OSError):
@@ -25,14 +28,17 @@ class Database(ABC):
     """Connects on demand and again after any failure. For one thread at a time."""
 
     name: str  # safe to print
+    has_replicas: bool
     failure: type[Exception]
     begin: str
     now: str  # microseconds since 1970, by the clock that all replicas share
     larger: str
     time_type: str
     bytes_type: str
+    own_tables: str  # the start of their names, where a temporary view may have the same
 
     def __init__(self) -> None:
+        self.session: list[str] = []  # statements that each new connection runs
         self._connection: Any = None
         self._in_transaction = False
 
@@ -44,8 +50,12 @@ class Database(ABC):
         """Get ready for the tables to be made, perhaps by several processes at once."""
 
     @abstractmethod
-    def tidy(self) -> None:
-        """Do housekeeping that would otherwise delay a commit."""
+    def checkpoint(self) -> None:
+        """Move commits from the write-ahead log to the tables."""
+
+    @abstractmethod
+    def erase_deleted(self) -> None:
+        """Leave no copy of deleted rows in the database's files, if it can."""
 
     @abstractmethod
     def _connect(self) -> Any: ...
@@ -64,9 +74,13 @@ class Database(ABC):
         """The same, as one of many steps. It then leaves other writers room, if it can."""
         started = time.monotonic()
         changed = self.change(sql, *values)
-        if changed and not self._in_transaction:
-            time.sleep(max(2 * (time.monotonic() - started), REST_SECONDS))
+        if changed:
+            self.rest(time.monotonic() - started)
         return changed
+
+    def rest(self, worked: float) -> None:
+        if not self._in_transaction:
+            time.sleep(max(2 * worked, REST_SECONDS))
 
     def insert(self, table: str, row: str, rows: Sequence[Sequence[object]]) -> int:
         """Add the rows that break no unique index, and return their number.
@@ -82,6 +96,9 @@ class Database(ABC):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        if self._in_transaction:
+            yield
+            return
         self.change(self.begin)
         self._in_transaction = True
         try:
@@ -106,6 +123,8 @@ class Database(ABC):
         try:
             if self._connection is None:
                 self._connection = self._connect()
+                for statement in self.session:
+                    self._connection.execute(statement)
             cursor = self._connection.execute(self._spell(sql), values)
             return cursor.fetchall() if cursor.description else [], cursor.rowcount
         except self.failure as error:
@@ -117,17 +136,24 @@ class Database(ABC):
 
 
 class Sqlite(Database):
+    has_replicas = False
     failure = sqlite3.Error
     begin = "BEGIN IMMEDIATE"
     now = "CAST((julianday('now') - 2440587.5) * 86400000000 AS INTEGER)"
     larger = "max"
     time_type = "INTEGER"
     bytes_type = "BLOB"
+    own_tables = "main.feint_"
 
     def __init__(self, folder: str) -> None:
         super().__init__()
+        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+            raise ValueError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, and a store needs 3.35 or "
+                "later. Use a newer Python, or a postgresql:// store."
+            )
         self.name = folder
-        self.file = Path(folder).absolute() / "ledger.sqlite"
+        self.file = Path(folder).absolute() / SQLITE_FILE
 
     def has_ledger(self) -> bool:
         find = "SELECT 1 FROM sqlite_master WHERE name = 'feint_head'"
@@ -141,8 +167,25 @@ class Sqlite(Database):
             self.file.touch(mode=0o600)
         self.rows("PRAGMA journal_mode = WAL")
 
-    def tidy(self) -> None:
-        self.rows("PRAGMA wal_checkpoint(PASSIVE)")
+    def checkpoint(self) -> None:
+        """Before 3.51.3, a checkpoint loses commits if a writer rewinds the log as it starts.
+
+        See "The WAL-reset bug" in sqlite.org/wal.html. So no connection checkpoints by itself,
+        and another one holds a transaction meanwhile. A reader either stops the rewinding, or
+        leaves the checkpoint nothing that it may copy.
+        """
+        with closing(Sqlite(self.name)) as guard:
+            guard.change("BEGIN")
+            guard.rows("SELECT 1 FROM feint_head")
+            [(_, pages, _)] = self.rows("PRAGMA wal_checkpoint(PASSIVE)")
+            guard.change("COMMIT")
+            # The log rewinds only once all of it is copied, so under load writers must pause.
+            if pages > LONGEST_WAL_PAGES:
+                with guard.transaction():
+                    self.rows("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def erase_deleted(self) -> None:
+        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")  # which takes the write lock itself
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
@@ -155,17 +198,19 @@ class Sqlite(Database):
         )
         connection.executescript(
             """PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
-            PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864"""
+            PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 67108864"""
         )
         return connection
 
 
 class Postgres(Database):
+    has_replicas = True
     begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
     now = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
     larger = "greatest"
     time_type = "BIGINT"
     bytes_type = "BYTEA"
+    own_tables = "feint_"
 
     def __init__(self, url: str) -> None:
         super().__init__()
@@ -209,8 +254,11 @@ class Postgres(Database):
             )
         self.rows("SELECT pg_advisory_lock(hashtext('feint'))")  # held until the connection closes
 
-    def tidy(self) -> None:
-        """The server has its own processes for this."""
+    def checkpoint(self) -> None:
+        """The server has its own process for this."""
+
+    def erase_deleted(self) -> None:
+        """That is left to the server's vacuuming."""
 
     def _connect(self) -> Any:
         connection = self._driver.connect(autocommit=True, **self._parameters)
@@ -230,9 +278,13 @@ def is_url(store: str) -> bool:
     return "://" in store
 
 
+def marks(values: Sequence[object]) -> str:
+    return ",".join("?" * len(values))
+
+
 def database_at(store: str) -> Database:
     """The database that a folder or a URL names. Nothing is opened yet."""
-    if store.startswith(("postgresql://", "postgres://")):
+    if store.startswith(POSTGRES_SCHEMES):
         return Postgres(store)
     if is_url(store) or "password=" in store:
         raise ValueError("a store is a folder, or a URL that starts with postgresql://.")

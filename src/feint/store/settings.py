@@ -1,4 +1,4 @@
-"""The service's configuration, under the names that Personalizer gave it."""
+"""A loop's configuration. What Personalizer had too goes by the names that it gave."""
 
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
@@ -6,23 +6,25 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 from msgspec import Meta, Struct
 
-# The ledger counts time in microseconds since 1970.
-SECOND = 1_000_000
-DAY = 86_400 * SECOND
+from feint.store.clock import DAY, SECOND
 
 Mode = Literal["Online", "Apprentice", "LoggingOnly"]
-Aggregation = Literal["earliest", "sum"]
+Aggregation = Literal["earliest", "sum", "average"]
 
 # Personalizer reports these too. They are accepted, so that its configuration can be copied.
 _WITHOUT_EFFECT = {
     "autoOptimizationFrequency",
     "autoOptimizationStartDate",
     "isAutoOptimizationEnabled",
+    "isInferenceExplainabilityEnabled",
+    "isOfflineExperimentationEnabled",
     "lastConfigurationEditDate",
     "latestApprenticeModeMetrics",
     "logMirrorEnabled",
     "logMirrorSasUri",
+    "modelAutoPublish",
     "modelRetrainDays",
+    "stagedModelHistoryLength",
 }
 
 
@@ -35,7 +37,7 @@ class Rules(Struct, frozen=True):
 
 
 class Settings(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
-    """How the service explores, waits for rewards and keeps its log."""
+    """How a loop explores, waits for rewards and keeps its log."""
 
     reward_wait_time: str = "PT10M"
     default_reward: Annotated[float, Meta(ge=-1, le=1)] = 0.0
@@ -44,6 +46,7 @@ class Settings(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     model_export_frequency: str = "PT5M"
     log_retention_days: Annotated[int, Meta(ge=-1, le=2**31 - 1)] = -1
     learning_mode: Mode = "Online"
+    frozen: bool | None = None
 
     def __post_init__(self) -> None:
         _duration("modelExportFrequency", self.model_export_frequency)
@@ -57,6 +60,11 @@ class Settings(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
         wait = _duration("rewardWaitTime", self.reward_wait_time)
         return Rules(wait, self.default_reward, self.reward_aggregation)
 
+    def as_dict(self) -> dict[str, Any]:
+        """The fields that are set, as a client names them."""
+        fields = msgspec.to_builtins(self)
+        return {name: value for name, value in fields.items() if value is not None}
+
     def updated(self, changes: dict[str, Any]) -> Self:
         """These settings with some fields replaced, as a client names them."""
         if changes.get("logMirrorEnabled"):
@@ -64,7 +72,7 @@ class Settings(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
                 "logMirrorEnabled is set, but the log cannot be mirrored. "
                 "Turn it off, and copy the log with `feint export`."
             )
-        fields = msgspec.to_builtins(self) | {
+        fields = self.as_dict() | {
             name: value for name, value in changes.items() if name not in _WITHOUT_EFFECT
         }
         if isinstance(aggregation := fields["rewardAggregation"], str):

@@ -1,0 +1,139 @@
+"""The library's arguments as the service's requests, and its answers as choices."""
+
+import math
+import re
+import reprlib
+import secrets
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+import msgspec
+
+Action = str | int
+Actions = Iterable[Action] | Mapping[Any, Any]
+
+FALLBACK = "fallback-"  # starts the id of a choice that the service did not make
+_SLOT_ID = re.compile(r"([0-9a-f]{32})/(\d+)")
+
+
+class Choice(NamedTuple):
+    """What to show. With `fallback`, it is the baseline, since the service did not answer."""
+
+    id: str
+    action: Action
+    probability: float
+    probabilities: dict[Action, float]
+    slot: int | None = None
+    held_out: bool = False
+    fallback: bool = False
+
+
+class Rank:
+    """One rank request. Its event has an id from the start, so a retry cannot make a second."""
+
+    def __init__(self, context: Any, actions: Actions, k: int | None) -> None:
+        if isinstance(actions, str | bytes) or not isinstance(actions, Iterable):
+            raise TypeError(
+                f"actions is {reprlib.repr(actions)}, but must be a list of actions, or a mapping "
+                "from each to its features."
+            )
+        listed = list(actions)
+        self._actions = {_id_of(action): action for action in listed}
+        if not listed or len(self._actions) < len(listed):
+            raise ValueError(f"actions is {reprlib.repr(listed)}. Offer at least one, each once.")
+        features = actions if isinstance(actions, Mapping) else {}
+        self.event = f"{time.time_ns() // 1000:014x}{secrets.token_hex(9)}"
+        request: dict[str, Any] = {
+            "eventId": self.event,
+            "contextFeatures": _objects(context),
+            "actions": [
+                {"id": id, "features": _objects(features.get(action))}
+                for id, action in self._actions.items()
+            ],
+        }
+        self.path, self._baselines, self._in_slots = "/rank", list(self._actions)[:1], k is not None
+        if k is not None:
+            if not (isinstance(k, Integral) and 1 <= k <= len(listed)):
+                raise ValueError(f"k is {k!r}. Give a whole number from 1 to {len(listed)}.")
+            self.path, self._baselines = "/multislot/rank", list(self._actions)[:k]
+            slots = [{"id": str(n), "baselineAction": id} for n, id in enumerate(self._baselines)]
+            request |= {"slots": slots, "withProbabilities": True}
+        self.body = _encode(request)
+
+    def choices(self, body: bytes) -> list[Choice]:
+        answer = msgspec.json.decode(body)
+        if not self._in_slots:
+            answer["probabilities"] = {one["id"]: one["probability"] for one in answer["ranking"]}
+        return [
+            self._choice(self.event, number, slot["rewardActionId"], slot["probabilities"])
+            for number, slot in enumerate(answer["slots"] if self._in_slots else [answer])
+        ]
+
+    def fallbacks(self) -> list[Choice]:
+        return [
+            self._choice(FALLBACK + self.event, number, id, {id: 1.0})
+            for number, id in enumerate(self._baselines)
+        ]
+
+    def _choice(self, event: str, slot: int, id: str, chances: dict[str, float]) -> Choice:
+        return Choice(
+            f"{event}/{slot}" if self._in_slots else event,
+            self._actions[id],
+            chances[id],
+            {action: chances.get(name, 0.0) for name, action in self._actions.items()},
+            slot if self._in_slots else None,
+            fallback=event != self.event,
+        )
+
+
+def reward_call(id: str, value: float) -> tuple[str, bytes]:
+    """The path and the body that report a reward."""
+    if not isinstance(id, str):
+        raise TypeError(f"The id is {reprlib.repr(id)}. Give the `id` of the decision.")
+    value = _builtin(value) if hasattr(value, "tolist") else value
+    if not (isinstance(value, Real) and math.isfinite(value)):
+        raise ValueError(f"The reward is {reprlib.repr(value)}. Give a finite number.")
+    if found := _SLOT_ID.fullmatch(id):
+        rewards = [{"slotId": found[2], "value": float(value)}]
+        return f"/multislot/events/{found[1]}/reward", _encode({"reward": rewards})
+    return f"/events/{quote(id, safe='')}/reward", _encode({"value": float(value)})
+
+
+def _id_of(action: Any) -> str:
+    if isinstance(action, str):
+        return str.__str__(action)
+    if isinstance(action, Integral) and not isinstance(action, bool):
+        return str(int(action))
+    raise TypeError(f"The action {reprlib.repr(action)} is neither a string nor an integer.")
+
+
+def _objects(features: Any) -> list[Any]:
+    """The service takes objects, so a vector is given a name."""
+    if features is None:
+        return []
+    if isinstance(features, Mapping):
+        return [features]
+    if hasattr(features, "to_dict"):  # a row of a data frame
+        return [features.to_dict()]
+    if isinstance(features, str | bytes) or not (
+        isinstance(features, Sequence) or hasattr(features, "tolist")
+    ):
+        raise TypeError(f"The features are {reprlib.repr(features)}. Give a mapping or a vector.")
+    return [{"vector": features}]
+
+
+def _builtin(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+        return value.tolist()
+    raise TypeError(
+        f"{reprlib.repr(value)} is a {type(value).__name__}, which cannot be sent as a feature. "
+        "Give numbers, strings, lists and mappings."
+    )
+
+
+_encode = msgspec.json.Encoder(enc_hook=_builtin, decimal_format="number").encode

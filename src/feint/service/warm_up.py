@@ -1,0 +1,20 @@
+"""Take a bandit through all that a service asks of it, which compiles every kernel on the way."""
+
+import random
+
+from feint.bandit import Learner
+
+ROUNDS = 1500  # enough for each model's first refit
+
+
+def warm_up(bandit: Learner) -> None:
+    draw = random.Random(0)
+    for number in range(ROUNDS):
+        x = draw.random()
+        context = {"x": x, "day": draw.choice("MTWF"), "note": "a few words"}
+        featured = {name: {"price": draw.random(), "kind": name} for name in "abc"}
+        decision = bandit.decide(context, featured if number > ROUNDS // 2 else list(featured))
+        bandit.learn(decision, float(draw.random() < x * (decision.action == "b")))
+    copy = Learner.from_bytes(bandit.to_bytes())
+    copy.rank(context, 2, featured)
+    copy.summary()
