@@ -1,5 +1,6 @@
 """Contextual bandits that have learned how to explore."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,13 @@ if TYPE_CHECKING:
     from feint.offline import evaluate as evaluate
     from feint.simulation import simulate as simulate
     from feint.simulation.tournament import compare as compare
+
+# Kernels read Python's dicts and lists in place, which is safe only under the interpreter's lock.
+if "free-threading" in sys.version:
+    raise ImportError(
+        f"feint does not run on a free-threaded build of Python, and {sys.executable} is one. "
+        "Use the standard build."
+    )
 
 __version__ = "0.1.0"
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from feint.features import Encoder, Vocabulary, read_context
 
@@ -92,3 +93,84 @@ def test_the_vocabulary_evicts_those_idle_longest():
             slots[key] = vocabulary.admit(key, t)
         vocabulary.last_used[slots[key]] = used[key] = t
         assert len(set(slots.values())) == len(slots) < vocabulary.capacity <= 64
+
+
+SAMPLES = {
+    "uniform": lambda rng, n: rng.random(n),
+    "normal": lambda rng, n: rng.normal(size=n),
+    "narrow": lambda rng, n: rng.normal(100, 2, n),
+    "skewed": lambda rng, n: rng.lognormal(0, 1.2, n),
+    "counts": lambda rng, n: rng.poisson(1.0, n).astype(float),
+}
+
+
+def factors(values):
+    """The encoder's factor for the values after each of them."""
+    encoder, found = trained([{"x": values[0]}]), []
+    for value in values.tolist():
+        encode(encoder, {"x": value})
+        encoder.observe()
+        found.append(encoder.scaler.converted(1, 1.0))
+    return np.array(found)
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+@pytest.mark.parametrize(("before", "jump"), [(300, 1000), (6000, 0.01), (1000, 3600)])
+def test_a_jump_of_units_is_converted_back_and_so_is_its_end(sample, before, jump):
+    values = SAMPLES[sample](np.random.default_rng(5), before + 2000)
+    values[before : before + 1000] *= jump
+    found = factors(values)
+    assert set(found[:before]) == {1.0}
+    assert found[before + 300] * jump == pytest.approx(1, rel=0.4)
+    assert found[before + 999] * jump == pytest.approx(1, rel=0.2 if jump == 3600 else 1e-9)
+    assert found[-1] == 1.0
+
+
+def wander(rng, n, memory):
+    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=n))
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        lambda rng, n: rng.standard_cauchy(n),
+        lambda rng, n: rng.pareto(0.5, n),
+        lambda rng, n: np.exp(2 * wander(rng, n, 0.9)),
+        lambda rng, n: np.exp(np.arange(n) / 100) * rng.random(n),
+        lambda rng, n: rng.normal(size=n).cumsum(),
+        lambda rng, n: np.sin(np.arange(n) / 300),
+        lambda rng, n: 1.8e9 + rng.exponential(3, n).cumsum(),
+        lambda rng, n: rng.lognormal(0, 2, n // 50).repeat(50),
+        lambda rng, n: np.where(np.arange(n) % 2000 > 1800, -9999, rng.normal(size=n)),
+    ],
+    ids=["cauchy", "pareto", "bursts", "growth", "walk", "cycle", "clock", "visits", "outage"],
+)
+def test_what_is_no_jump_of_units_is_left_alone(sample):
+    assert set(factors(sample(np.random.default_rng(6), 6000))) == {1.0}
+
+
+@pytest.mark.parametrize(
+    ("sample", "is_counter"),
+    [
+        (lambda rng, t: t, True),
+        (lambda rng, t: 1_800_000_001 + t // 7, True),
+        (lambda rng, t: 1.8e9 + rng.exponential(3, len(t)).cumsum(), True),
+        (lambda rng, t: 1.8e18 + 1e6 * (t + rng.integers(50, size=len(t))), True),
+        (lambda rng, t: t // 30 % 24, False),
+        (lambda rng, t: t / 1000 + rng.normal(size=len(t)), False),
+        (lambda rng, t: rng.random(len(t)) < 0.99, False),
+        (lambda rng, t: np.where(t < 2900, t, rng.integers(2900, size=len(t))), False),
+    ],
+    ids=["row", "seconds", "clock", "late", "hour", "trend", "flag", "sorted at first"],
+)
+def test_a_counter_or_a_clock_scores_0(sample, is_counter):
+    values = sample(np.random.default_rng(7), np.arange(3000)).astype(float)
+    encoder = trained({"x": value} for value in values.tolist())
+    assert encoder.scaler.counters[1] == is_counter
+    assert (encode(encoder, {"x": values.max()}) == [0]) == is_counter
+
+
+def test_long_whole_numbers_that_are_close_are_still_told_apart():
+    values = 1_700_000_001 + np.random.default_rng(8).integers(100, size=500)
+    encoder = trained({"x": value} for value in values.tolist())
+    assert encode(encoder, {"x": values.mean() + values.std()}) == pytest.approx([1], abs=0.1)

@@ -9,9 +9,12 @@ import gc
 import json
 import math
 import operator
+import subprocess
 import sys
+import time
 import types
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -294,3 +297,30 @@ def test_an_unchanged_context_gets_its_earlier_row_back():
         read_again([many[0], {"a": text, "x": math.inf}], [None, None], str)
     gc.collect()
     assert (sys.getrefcount(text), sys.getrefcount(earlier[0])) == references
+
+
+def test_threads_that_switch_in_the_middle_of_a_walk_each_get_their_own_context():
+    def differences(thread):
+        context = {f"k{i}": {"v": [float(thread)], "t": f"w{thread} 語{i}"} for i in range(60)}
+        calls = (read_context, lambda c: read_rows([c])[0], lambda c: read_block([c]).row(0))
+        expected = sorted((key, value) for _, key, value in entries(context))
+        return sum(present(*call(context)[:2]) != expected for call in calls * 30)
+
+    def switch(phase, info):
+        time.sleep(0)
+
+    thresholds = gc.get_threshold()
+    gc.callbacks.append(switch)
+    gc.set_threshold(50, 10**6, 10**6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(differences, range(4))) == [0] * 4
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(switch)
+
+
+def test_free_threaded_python_is_refused():
+    code = "import sys; sys.version = '3.14.0 free-threading build (main)'; import feint"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "ImportError: feint does not run on a free-threaded build" in result.stderr

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from msgspec.structs import replace
 
 from feint.bandit.decision import Decision, ids
-from feint.bandit.engine import CHORES, DONE, DRAW, INFINITE, NOT_READY, Engine
+from feint.bandit.engine import CHORES, DONE, DRAW, INFINITE, NOT_READY, UNFAMILIAR, Engine
 from feint.bandit.header import Header
 from feint.bandit.matching import Matching
 from feint.bandit.offer import Offer
@@ -62,6 +62,8 @@ class Driver:
         if self.matches:
             self.matching.predict(row, offer)
         position, chances = self.decide_kernel(row, offer.keys, mode)
+        if position == UNFAMILIAR:
+            return self.decide(self.header.reread(row, slot), offer, mode, slot)
         if position < 0:
             self.refuse(position, row)
         action, serial = offer.actions[position], next(ids.count)
@@ -80,7 +82,7 @@ class Driver:
                 actions = map(offer.actions.__getitem__, positions)
                 fields = actions, repeat(time()), repeat(None), rows, repeat(offer), positions
                 return list(map(Decision, *fields, chances, repeat(ids.prefix), ids.count))
-        decisions = []
+        decisions, sampler.draws = [], draws
         try:
             for row in rows:
                 decisions.append(self.decide(row, offer, mode))
@@ -112,7 +114,7 @@ class Driver:
         )
         if status:
             self.finish(status, decision, reward)
-        if self.matches:
+        if self.matches and status != UNFAMILIAR:
             self.matching.learn(row)
 
     def learn_many(self, decisions: list[Decision], rewards: list[float]) -> None:
@@ -137,7 +139,10 @@ class Driver:
             status = self.learn_kernel(
                 row, offer.keys, decision.position, decision.chances, reward, False
             )
-        if status == CHORES:
+        if status == UNFAMILIAR:  # It was decided already, so it is not refused now.
+            row = self.header.reread(row, decision.slot, refuse=False)
+            self.learn(replace(decision, row=row), reward, False)
+        elif status == CHORES:
             self.engine.do_chores(lambda: row, offer)
 
     def run(self, stream: Stream, progress: Progress | None = None) -> None:

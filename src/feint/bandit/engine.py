@@ -19,7 +19,7 @@ from feint.models import Turn
 from feint.models.matching import Matcher
 
 DRAW, DRAW_BEST, LOOK, ESTIMATE = range(4)
-DONE, INFINITE, INVALID, NOT_READY, CHORES = 0, -1, -2, -3, -4
+DONE, INFINITE, INVALID, NOT_READY, CHORES, UNFAMILIAR = 0, -1, -2, -3, -4, -5
 _FEW_ACTIONS = 512  # Up to this many, an action is remembered as soon as it is offered.
 
 
@@ -30,6 +30,7 @@ class Engine(Part):
     provenance: Provenance
     min_exploration: float
     unnamed: Scratch[bool]
+    streaming: Scratch[bool]  # A stream's contexts are taken as they are.
     untouched: Scratch[bool]  # Whether nothing has been learned since the last draw.
     columns: tuple[str, ...] = ()  # Of the tables that it has learned from; see `Header`.
 
@@ -44,6 +45,7 @@ class Engine(Part):
     def decide(self, row: Row, offer: bytes, mode: int) -> tuple[int, bytes]:
         """What `_decide` returns, and the probabilities."""
         keys, values = as_ints(item_of(row, 0)), as_floats(item_of(row, 1))
+        self.streaming = False
         position = self._decide(keys, values, as_ints(offer), mode)
         return position, as_bytes(self.turn.probabilities, self.turn.offered)
 
@@ -52,7 +54,7 @@ class Engine(Part):
         self, row: Row, offer: bytes, position: int, chances: bytes, reward: float, latest: bool
     ) -> int:
         keys, values = as_ints(item_of(row, 0)), as_floats(item_of(row, 1))
-        chance = as_floats(chances)[position]
+        chance, self.streaming = as_floats(chances)[position], False
         return self._learn(keys, values, as_ints(offer), position, chance, reward, latest)
 
     @kernel
@@ -72,6 +74,8 @@ class Engine(Part):
         self.untouched = False
         if not self._read(keys, values, offer):
             return INFINITE
+        if not self.streaming and turn.features.is_unfamiliar():
+            return UNFAMILIAR
         if mode == DRAW or mode == LOOK:  # noqa: SIM109
             self.explorer.distribute(turn)
             if self.min_exploration > 0.0:
@@ -122,6 +126,8 @@ class Engine(Part):
         self.untouched = False
         if not turn.unchanged:
             self._read(keys, values, offer)
+            if not self.streaming and features.is_unfamiliar():
+                return UNFAMILIAR
         turn.chosen, turn.probability, turn.raw_reward = chosen, probability, reward
         if turn.rounds == 0:
             turn.low = turn.high = reward
@@ -156,7 +162,7 @@ class Engine(Part):
     @kernel
     def run(self, stream: Stream, backlog: Backlog, stop: int) -> int:
         """Go on through a stream, until `stop` rounds are learned or Python is needed."""
-        contexts, order = stream.contexts, stream.order
+        contexts, order, self.streaming = stream.contexts, stream.order, True
         while stream.learned < stop:
             deciding = stream.decided < len(order) and (
                 stream.decided == stream.learned or stream.decided % stream.batch != 0

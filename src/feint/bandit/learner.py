@@ -143,7 +143,8 @@ class Learner:
             kernel = driver.decide_kernel
             at, chances = kernel(row, offer.keys, mode)
             if at < 0:
-                driver.refuse(at, row)
+                self._latest = decision = driver.decide(row, offer, mode)
+                return decision
             self._latest = decision = Decision(
                 offer.actions[at],
                 time(),
@@ -209,6 +210,7 @@ class Learner:
                 offer = offer.without(decisions[-1].action) if slot else offer
                 self._latest = self._driver.decide(in_slot(row, slot), offer, DRAW, slot)
                 decisions.append(self._latest)
+                row = decisions[0].row  # In the form that the bandit knows.
         return decisions
 
     def probabilities(

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +10,8 @@ from feint.bandit.driver import Driver
 from feint.bandit.engine import ESTIMATE, Engine
 from feint.bandit.offer import Offer
 from feint.compiled import Floats
-from feint.features import MAX_DEPTH, Row, context_of, entries
-from feint.features.keys import feature_key
+from feint.features import Row, context_of, entries
+from feint.features.names import named_entry
 from feint.features.scaler import CENTRE, GAIN, VARIANCE
 
 _MOST_PROBED = 2000  # Each probe costs a pass over all of them.
@@ -81,32 +80,13 @@ def _ends(value: float, step: float | None) -> tuple[float, float]:
 
 def _frequent_features(engine: Engine) -> Iterator[Feature]:
     encoder = engine.turn.features
+    names = encoder.names
     by_use = np.argsort(-encoder.uses, kind="stable")[:_MOST_PROBED]
     for slot in by_use[encoder.uses[by_use] > 0].tolist():
-        name, key = encoder.names[slot], int(encoder.vocabulary.keys[slot])
+        name, key = names[slot], int(encoder.vocabulary.keys[slot])
         share, scale = float(encoder.uses[slot] / encoder.rounds), encoder.scaler.scales[slot]
         if key & 1 == 0:
             step = float(np.sqrt(scale[VARIANCE])) if scale[GAIN] > 0 else None
             yield Feature(name, key, scale[CENTRE], share, step)
-        elif name and (entry := _category_entry(name, key)):
+        elif name and (entry := named_entry(name, key)):
             yield Feature(name, *entry, share, None)
-
-
-def _category_entry(name: str, known_as: int) -> tuple[int, float] | None:
-    """The key and code behind a name such as `user.city=Oslo`.
-
-    Only their joint hash is kept, and a dot or `=` may be part of a key, so try each reading.
-    """
-    for split in (at for at, character in enumerate(name) if character == "="):
-        first, *others = name[:split].split(".")
-        for nests in islice(product((True, False), repeat=len(others)), 64):
-            path = [first]
-            for part, nested in zip(others, nests, strict=True):
-                path[-1:] = [path[-1], part] if nested else [f"{path[-1]}.{part}"]
-            context: Any = name[split + 1 :]
-            for part in reversed(path[:MAX_DEPTH]):
-                context = {part: context}
-            _, key, code = next(entries(context))
-            if feature_key(key, code) == known_as:
-                return key, code
-    return None

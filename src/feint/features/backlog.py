@@ -4,7 +4,7 @@ import numpy as np
 
 from feint.compiled import Floats, Ints2, Part, kernel
 from feint.features.block import Block
-from feint.features.encoder import NAMED_AFTER, Encoder
+from feint.features.encoder import DUE, NAMED, Encoder
 
 _ROOM = 8192
 
@@ -21,11 +21,12 @@ class Backlog(Part):
         """Take over the naming that the row just observed calls for, if there is room."""
         for entry in range(len(values)):
             slot = encoder.guesses[entry]
-            if encoder.uses[slot] == NAMED_AFTER and values[entry] == values[entry]:
+            if encoder.naming[slot] == DUE and values[entry] == values[entry]:
                 if self.count == _ROOM:
                     return
                 note = self.notes[self.count]
                 note[0], note[1], note[2], note[3] = slot, encoder.vocabulary.keys[slot], row, entry
+                encoder.naming[slot] = NAMED
                 self.count += 1
         encoder.unnamed = False
 
@@ -33,7 +34,7 @@ class Backlog(Part):
         """Name the features that have kept their slots since."""
         slots, keys, rows, entries = self.notes[: self.count].T
         self.count = 0
-        kept = (encoder.vocabulary.keys[slots] == keys) & (encoder.uses[slots] >= NAMED_AFTER)
+        kept = (encoder.vocabulary.keys[slots] == keys) & (encoder.naming[slots] == NAMED)
         targets = slots[kept].tolist()
         for index, name in contexts.names(rows[kept], entries[kept]):
             encoder.name(targets[index], name)

@@ -11,10 +11,11 @@ import numpy as np
 from feint.compiled import Floats, Ints, Part, kernel
 from feint.compiled import objects as py
 from feint.compiled.kernels import bind
-from feint.features.keys import text_code
-from feint.features.names import entry_names, refuse_infinite
+from feint.features.keys import MAX_FEATURES, words_key
+from feint.features.names import entry_names, refuse_infinite, safe_name
 from feint.features.reader import WALKER, Context, Row, read_context, vector_keys
 from feint.features.rows import Place, read_one
+from feint.features.strings import Strings, read_strings
 from feint.features.walker import BORROWED, Walker
 
 
@@ -61,9 +62,9 @@ class Block(Part):
                 names = entry_names(self.row(group), entries[indices].tolist())
             elif self.keys[group] & 1:
                 column = self.columns[group]
-                names = list(map(f"{column.name}=".__add__, column[rows[indices]].to_list()))
+                names = [safe_name(column.name, text) for text in column[rows[indices]]]
             else:
-                names = [self.columns[group].name] * len(indices)
+                names = [safe_name(self.columns[group].name)] * len(indices)
             yield from zip(indices, names, strict=True)
 
 
@@ -135,14 +136,57 @@ def _frame(frame: Any, place: Place) -> Block:
     order = np.frombuffer(places).astype(np.int64)
     columns = list(map(frame.to_series, order.tolist()))
     coded = np.array(texts, np.int64)[order]
-    values = [
-        _codes(column.cast(pl.String)) if is_text else _numbers(column)
-        for column, is_text in zip(columns, coded, strict=True)
-    ]
-    keys = (np.frombuffer(keys, np.int64) + coded).tobytes()
-    block = _dense(keys, _side_by_side(values, len(frame)), lambda i: frame.row(i, named=True))
+    column_keys = np.frombuffer(keys, np.int64) + coded
+    values, words = [], {}
+    for column, key in zip(columns, column_keys.tolist(), strict=True):
+        if key & 1:
+            strings = read_strings(column.cast(pl.String))
+            if len(strings.words):
+                words[words_key(key)] = strings
+        values.append(strings.codes if key & 1 else _numbers(column))
+    matrix = _side_by_side(values, len(frame))
+    block = _dense(column_keys.tobytes(), matrix, lambda i: frame.row(i, named=True))
     block.columns = columns
-    return block
+    return _with_words(block, words) if words else block
+
+
+def _with_words(block: Block, words: dict[int, Strings]) -> Block:
+    """Each row's words go among its entries, in the order of their keys."""
+    width, word_keys = len(block.keys), sorted(words)
+    counts = sum(strings.word_counts for strings in words.values())
+    fits = width + counts <= MAX_FEATURES
+    starts = np.r_[0, np.cumsum(width + counts * fits)]
+    merged = Block(np.empty(starts[-1], np.int64), np.empty(starts[-1]), starts, block.context)
+    ends, first = starts[:-1].copy(), 0
+    for key, last in zip(
+        [*word_keys, 0], [*block.keys.searchsorted(word_keys), width], strict=True
+    ):
+        _append_columns(merged, ends, block, first, int(last))
+        if key:
+            _append_words(merged, ends, key, words[key].words, words[key].word_counts, fits)
+        first = int(last)
+    return merged
+
+
+@kernel
+def _append_columns(merged: Block, ends: Ints, block: Block, first: int, last: int) -> None:
+    for row in range(len(ends)):
+        keys, values = block.entries(row)
+        for column in range(first, last):
+            merged.keys[ends[row]], merged.values[ends[row]] = keys[column], values[column]
+            ends[row] += 1
+
+
+@kernel
+def _append_words(
+    merged: Block, ends: Ints, key: int, words: Floats, counts: Ints, fits: Any
+) -> None:
+    start = 0
+    for row in range(len(ends)):
+        for word in range(start, start + counts[row] * fits[row]):
+            merged.keys[ends[row]], merged.values[ends[row]] = key, words[word]
+            ends[row] += 1
+        start += counts[row]
 
 
 def _side_by_side(columns: list[Any], rows: int) -> Any:
@@ -159,21 +203,3 @@ def _side_by_side(columns: list[Any], rows: int) -> Any:
 def _numbers(column: Any) -> Any:
     """NaN where one is missing."""
     return (column.cast(float) if column.has_nulls() else column).to_numpy()
-
-
-def _codes(column: Any) -> Floats:
-    """The value of each text's entry."""
-    text = np.frombuffer((column.str.join("").item() or "").encode(), np.uint8)
-    codes = column.str.len_bytes().cast(float).to_numpy(writable=True)
-    _code_by_length(text, codes)
-    return codes  # type: ignore[no-any-return]
-
-
-@kernel
-def _code_by_length(text: Any, cells: Floats) -> None:
-    """Replace each length by the code of that much of the text. NaN stays."""
-    start = 0
-    for i in range(len(cells)):
-        if cells[i] == cells[i]:
-            end = start + int(cells[i])
-            cells[i], start = text_code(text[start:end]), end

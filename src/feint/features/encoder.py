@@ -9,46 +9,81 @@ from feint.compiled import Floats, Ints, Part, Scratch, grown, kernel
 from feint.compiled.bits import mix, unsigned
 from feint.compiled.fields import scratch_zeros
 from feint.compiled.lanes import clear
-from feint.features.keys import MAX_FEATURES, feature_key
-from feint.features.names import entry_names
+from feint.features.keys import MAX_FEATURES, feature_key, vector_key
+from feint.features.names import entry_names, upgraded_names
 from feint.features.reader import Row
 from feint.features.scaler import Scaler
 from feint.features.vocabulary import Vocabulary
 
 FEATURE_BUDGET = 16_384
 _OPEN_ROUNDS = 16  # After these, a key must come twice to get a slot, which keeps ids out.
-NAMED_AFTER = 5
+UNNAMED, DUE, NAMED = range(3)
+# A rare feature may point to one person. A name takes 5 uses and one round in 100, and is dropped
+# below one in 128.
+_NAMED_AFTER, _NAMED_SHARE, _UNNAMED_SHARE = 5, 100, 128
+_NAMES_REVIEWED = 256  # Rounds between two looks for names to drop.
+_INSPECTED_UNTIL = 128  # Uses, after which a sample of values shows a counter or a jump of units.
 _SAMPLED_AFTER = 4096  # Uses, after which one round in eight is enough to keep a number's scale.
 
 
 class Encoder(Part):
-    """After `encode`, a context is `count` pairs of `slots` and `values`, unscaled in `raw`.
+    """After `encode`, a context is `count` pairs of `slots` and `values`.
 
-    The first pair is the intercept: slot 0, value 1. Keys without a slot are left out.
+    The first pair is the intercept: slot 0, value 1. Keys without a slot are left out. `raw` has
+    the values unscaled, each in the units that its slot began with.
     """
 
     vocabulary: Vocabulary
     scaler: Scaler
     uses: Ints
-    sighted: Ints  # Recent keys that have no slot, by hash.
+    field_keys: Ints  # By slot: the key of its entry, which all categories in one place share.
+    naming: Ints  # By slot: UNNAMED, DUE or NAMED.
+    sighted: Ints  # Recent keys that have no slot, each as 16 bits, which many others share.
     rounds: int
+    alert: bool  # Whether some number's units may be changing.
     count: Scratch[int]
     slots: Scratch[Ints]
     values: Scratch[Floats]
     raw: Scratch[Floats]
     strangers: Scratch[int]
     stranger_keys: Scratch[Ints]
+    unseen_fields: Scratch[Ints]
     guesses: Scratch[Ints]  # The slot that each position had last time.
     in_order: Scratch[bool]  # Whether the slots are 0, 1, 2 and so on.
     unnamed: Scratch[bool]
+    name_changes: Scratch[int]
+    form: Scratch[int]  # A hash of what `is_unfamiliar` last saw, and of what it is to let pass.
+    accepted_form: Scratch[int]
 
     def __init__(self) -> None:
         self.vocabulary = Vocabulary(FEATURE_BUDGET)
         self.scaler = Scaler(self.vocabulary.capacity)
         self.uses, self.sighted = np.zeros(self.vocabulary.capacity, np.int64), np.zeros(4096, int)
-        self.slots, self.stranger_keys, self.guesses = scratch_zeros((3, MAX_FEATURES + 8), int)
+        self.field_keys, self.naming = np.zeros((2, self.vocabulary.capacity), np.int64)
+        self.slots, self.guesses = scratch_zeros((2, MAX_FEATURES + 8), int)
+        self.stranger_keys, self.unseen_fields = scratch_zeros((2, MAX_FEATURES + 8), int)
         self.values, self.raw = scratch_zeros((2, MAX_FEATURES + 8), float)
-        self.names: list[str | None] = [None] * self.vocabulary.capacity
+        self._names: list[str | None] = [None] * self.vocabulary.capacity
+
+    @property
+    def names(self) -> list[str | None]:
+        """By slot, for the features that are common enough to have one."""
+        kept = (self.naming == NAMED).tolist()
+        return [name if keep else None for name, keep in zip(self._names, kept, strict=True)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_names": self.names}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "names" not in state:
+            return super().__setstate__(state)
+        Encoder.__init__(self)  # Format 1 named every feature, and had whole keys in `sighted`.
+        for name in ("vocabulary", "scaler", "uses", "rounds"):
+            setattr(self, name, state[name])
+        common = self.uses >= _NAMED_AFTER + self.rounds // _NAMED_SHARE
+        names = [name if keep else None for name, keep in zip(state["names"], common, strict=True)]
+        self.field_keys, self._names = upgraded_names(self.vocabulary.keys, names)
+        self.naming = NAMED * common
 
     @kernel
     def encode(self, keys: Ints, values: Floats) -> bool:
@@ -59,9 +94,9 @@ class Encoder(Part):
         if self.in_order and self._fills_first_slots(keys, values):
             for i in range(len(keys)):
                 slots[i + 1] = guesses[i] = i + 1
-                raw[i + 1] = values[i]
+                raw[i + 1] = scaler.converted(i + 1, values[i])
             for i in range(len(keys)):
-                scaled[i + 1] = scaler.scaled(i + 1, values[i])
+                scaled[i + 1] = scaler.scaled(i + 1, raw[i + 1])
             self.count, self.strangers = len(keys) + 1, 0
             return True
         count, strangers, disorder = 1, 0, 0
@@ -77,10 +112,10 @@ class Encoder(Part):
             if known[unsigned(slot)] != key:
                 slot = guesses[position] = self.vocabulary.find(key)
             if slot == 0:
-                self.stranger_keys[strangers] = key
+                self.stranger_keys[strangers], self.unseen_fields[strangers] = key, keys[position]
                 strangers += 1
             else:
-                at = unsigned(count)
+                at, value = unsigned(count), scaler.converted(slot, value)
                 slots[at], raw[at], scaled[at] = slot, value, scaler.scaled(slot, value)
                 disorder |= slot ^ count
                 count += 1
@@ -98,8 +133,33 @@ class Encoder(Part):
         return differences == 0
 
     @kernel
+    def is_unfamiliar(self) -> bool:
+        """Whether the encoded context may be a known one in another form: it has no known feature,
+        a string where a number was learned, or a new vector."""
+        if self.strangers == 0 or self.rounds < _NAMED_AFTER:
+            return False
+        form, suspect, last = 2 * self.name_changes + (self.count == 1), self.count == 1, 0
+        for i in range(self.strangers):
+            field = self.unseen_fields[i]
+            if field != last:
+                form, last = mix(form ^ field), field
+                if field >= 0:
+                    suspect = True
+                    break
+                if field & 1 and (
+                    self._is_named(field - 1) or self._is_named(vector_key(field - 1))
+                ):
+                    form, suspect = mix(form ^ self.stranger_keys[i]), True
+        self.form = form
+        return suspect and form != self.accepted_form
+
+    @kernel
+    def _is_named(self, key: int) -> bool:
+        return self.naming[self.vocabulary.find(key)] == NAMED  # type: ignore[no-any-return]
+
+    @kernel
     def _welcome(self, key: int) -> bool:
-        sighted = self.sighted[mix(key) & (len(self.sighted) - 1)] == key
+        sighted = self.sighted[mix(key) & (len(self.sighted) - 1)] == _short_hash(key)
         return sighted or self.rounds < _OPEN_ROUNDS
 
     @kernel
@@ -116,29 +176,57 @@ class Encoder(Part):
             key = self.stranger_keys[i]
             if self._welcome(key) and self.vocabulary.room > 0:
                 slot = self.vocabulary.admit(key, self.rounds + 1)
+                self.field_keys[slot] = self.unseen_fields[i]
                 self.scaler.start(slot, key & 1 == 1, self.rounds)
         for i in range(self.strangers):
             key = self.stranger_keys[i]
-            self.sighted[mix(key) & (len(self.sighted) - 1)] = key
+            self.sighted[mix(key) & (len(self.sighted) - 1)] = _short_hash(key)
 
     @kernel
     def observe(self) -> None:
         """Count the encoded context toward the scales."""
-        slots, raw, uses, rounds = self.slots, self.raw, self.uses, self.rounds
-        known, last_used, scaler = self.vocabulary.keys, self.vocabulary.last_used, self.scaler
+        slots, uses, rounds = self.slots, self.uses, self.rounds
+        last_used = self.vocabulary.last_used
         sampled, youngest = rounds & 7 == mix(rounds >> 3) & 7, _SAMPLED_AFTER + 1
         for i in range(1, self.count):
             slot = unsigned(slots[i])
             last_used[slot], used = rounds + 1, uses[slot] + 1
             uses[slot], youngest = used, used if used < youngest else youngest
-        for i in range(1, self.count if sampled or youngest <= _SAMPLED_AFTER else 0):
-            slot = unsigned(slots[i])
-            young = uses[slot] <= _SAMPLED_AFTER
-            if uses[slot] == NAMED_AFTER:
-                self.unnamed = True
-            if known[slot] & 1 == 0 and (young or sampled):
-                scaler.observe(slots[i], raw[i], rounds, 1.0 if young else 8.0)
+        if sampled or youngest <= _SAMPLED_AFTER or self.alert:
+            self._observe_values(sampled)
         self.rounds = rounds + 1
+        if self.rounds % _NAMES_REVIEWED == 0:
+            self._drop_rare_names()
+
+    @kernel
+    def _observe_values(self, sampled: bool) -> None:
+        slots, raw, uses, naming, rounds = self.slots, self.raw, self.uses, self.naming, self.rounds
+        known, scaler, alert = self.vocabulary.keys, self.scaler, False
+        common, seldom = _NAMED_AFTER + rounds // _NAMED_SHARE, rounds >> 3 & 3 == 0
+        for i in range(1, self.count):
+            slot = slots[i]
+            at = unsigned(slot)
+            if naming[at] == UNNAMED and uses[at] >= common:
+                naming[at], self.unnamed = DUE, True
+            if known[at] & 1:
+                continue
+            young, clipped = uses[at] <= _SAMPLED_AFTER, False
+            if young or sampled:
+                clipped = scaler.observe(slot, raw[i], rounds, 1.0 if young else 8.0)
+            due = uses[at] <= _INSPECTED_UNTIL or (
+                sampled and (young or seldom or scaler.counters[at] == 1)
+            )
+            if due or clipped or (self.alert and scaler.units.is_alert(slot)):
+                alert |= scaler.inspect(slot, raw[i], due)
+        self.alert = alert
+
+    @kernel
+    def _drop_rare_names(self) -> None:
+        least = _NAMED_AFTER + self.rounds // _UNNAMED_SHARE
+        for slot in range(self.vocabulary.end):
+            if self.naming[slot] != UNNAMED and self.uses[slot] < least:
+                self.naming[slot] = UNNAMED
+                self.name_changes += 1
 
     @kernel
     def fold(self, dense: Any, width: int) -> None:
@@ -166,21 +254,33 @@ class Encoder(Part):
         capacity = self.vocabulary.capacity
         if len(evicted) or capacity > len(self.uses):
             self.scaler.resize(capacity, evicted)
-            self.uses = grown(self.uses, capacity)
-            self.uses[evicted] = 0
-            self.names += [None] * (capacity - len(self.names))
+            self.uses, self.field_keys = (
+                grown(self.uses, capacity),
+                grown(self.field_keys, capacity),
+            )
+            self.naming = grown(self.naming, capacity)
+            self.uses[evicted] = self.naming[evicted] = 0
+            self.name_changes += 1
+            self._names += [None] * (capacity - len(self._names))
             for slot in evicted:
-                self.names[slot] = None
+                self._names[slot] = None
         return evicted
 
     def name_features(self, row: Row) -> None:
-        """Keep readable names for those features of the row, just observed, that recur."""
+        """Keep readable names for those features of the row, just observed, that are due."""
         self.unnamed = False
         values = np.frombuffer(row[1])
         slots = self.guesses[: len(values)]
-        due = np.flatnonzero((self.uses[slots] == NAMED_AFTER) & (values == values))
+        due = np.flatnonzero((self.naming[slots] == DUE) & (values == values))
         for slot, name in zip(slots[due].tolist(), entry_names(row, due.tolist()), strict=True):
+            self.naming[slot] = NAMED
             self.name(slot, name)
 
     def name(self, slot: int, name: str | None) -> None:
-        self.names[slot] = name and name[:200]
+        self._names[slot] = name and name[:200]
+        self.name_changes += 1
+
+
+@kernel
+def _short_hash(key: int) -> int:
+    return 1 + (mix(key) >> 32 & 0xFFFF)

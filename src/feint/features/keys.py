@@ -2,7 +2,8 @@
 
 A context becomes entries, each a key and a value. An even key is a number's. An odd key is a
 category's, and its value is the category's code. A missing value is NaN. A vector's keys go up in
-twos, and are the only positive ones, so that in key order vectors come last.
+twos, and are the only positive ones, so that in key order vectors come last. A text is a category,
+and its words are further categories under `words_key`.
 """
 
 from functools import lru_cache
@@ -17,6 +18,7 @@ from feint.compiled.bits import mix
 MAX_FEATURES = 100_000
 MAX_DEPTH = 16
 ROOT = -2
+_WORDS = 2**60  # No name has this code.
 
 
 @lru_cache(maxsize=1 << 14)
@@ -41,6 +43,12 @@ def text_code(utf8: Any) -> int:
 def child_key(parent: int, name_code: int) -> int:
     """The key of a number inside `parent`. A category in the same place has that key plus 1."""
     return -2 - (mix(parent ^ name_code) & (2**62 - 2))
+
+
+@kernel
+def words_key(key: int) -> int:
+    """The key of the words of the category that has this key."""
+    return child_key(key, _WORDS) + 1
 
 
 @kernel

@@ -12,6 +12,7 @@ from uuid import UUID
 
 import numpy as np
 
+from feint.features.characters import CHARACTERS
 from feint.features.keys import MAX_DEPTH, MAX_FEATURES
 
 _READY = {float, bool, type(None)}
@@ -29,7 +30,9 @@ def _place(path: Path) -> str:
 
 
 def _text(text: str) -> str:
-    return str.encode(text, errors="backslashreplace").decode()
+    text = str.encode(text, errors="backslashreplace").decode()
+    CHARACTERS.learn(text)
+    return text
 
 
 def _name(name: Any) -> str | int:

@@ -1,5 +1,6 @@
 """Read one raw context into entries, in an order that depends on their names alone."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any, TypeAlias
@@ -17,6 +18,8 @@ Row: TypeAlias = tuple[bytes, bytes, Any]
 
 _FLOAT64 = np.dtype(np.float64)
 WALKER = Walker()
+if hasattr(os, "register_at_fork"):  # The thread that was walking does not exist in the child.
+    os.register_at_fork(after_in_child=lambda: setattr(WALKER, "busy", False))
 
 
 @cache
@@ -55,4 +58,4 @@ def context_of(row: Row) -> Any:
 
 def category_code(text: str) -> float:
     """The value of a category's entry."""
-    return memoryview(read_context([text])[1]).cast("d")[0]
+    return memoryview(read_context([text])[1]).cast("d")[-1]  # Any words have a lower key.

@@ -11,7 +11,16 @@ import numpy as np
 from feint.compiled import Floats, Ints, Ints2, Part, kernel
 from feint.compiled import objects as py
 from feint.features.items import Items
-from feint.features.keys import MAX_DEPTH, MAX_FEATURES, ROOT, child_key, text_code, vector_key
+from feint.features.keys import (
+    MAX_DEPTH,
+    MAX_FEATURES,
+    ROOT,
+    child_key,
+    text_code,
+    vector_key,
+    words_key,
+)
+from feint.features.words import UNKNOWN_CHARACTER, Splitter, may_have_words
 
 NUMPY_NUMBERS = (np.float64, np.float32, np.int64, np.int32, np.bool_)
 _TYPES = (float, str, int, bool, type(None), dict, list, tuple, np.ndarray, *NUMPY_NUMBERS)
@@ -23,9 +32,11 @@ COPIED, OWNED, BORROWED = range(3)
 
 class Walker(Part):
     items: Items
+    splitter: Splitter
     types: Ints
     cells: Ints  # What C functions write their answers to.
     pending: Ints2  # Containers still to visit: address, key and depth.
+    texts: Ints2  # Strings that may have words: their UTF-8's address and length, and their key.
     recent: Ints2  # By visit: a name, which is kept alive, with its parent's key and its own.
     keys: Ints
     values: Floats
@@ -33,6 +44,8 @@ class Walker(Part):
     doubles: int  # The dtype's address, as is the next.
     singles: int
     waiting: int
+    text_count: int
+    utf8: int  # The address of the latest string's UTF-8.
     visits: int
     room: int
     number: float
@@ -44,7 +57,8 @@ class Walker(Part):
         self.types, self.cells = np.array(list(map(id, _TYPES))), np.zeros(4, np.int64)
         self.none, self.doubles, self.singles = map(id, (None, np.dtype("d"), np.dtype("f")))
         self.items, self.recent = Items(), np.zeros((4096, 3), np.int64)
-        self.pending = np.empty((MAX_FEATURES + 1, 3), np.int64)
+        self.pending, self.texts = np.empty((2, MAX_FEATURES + 1, 3), np.int64)
+        self.splitter = Splitter()
         self.keys, self.values = np.empty(MAX_FEATURES + 1, np.int64), np.empty(MAX_FEATURES + 1)
 
     def let_go(self) -> None:
@@ -71,7 +85,7 @@ class Walker(Part):
         if self.busy:
             return 0
         self.busy, self.mode, self.strange, self.room = True, mode, False, MAX_FEATURES
-        self.waiting = self.visits = self.items.count = self.items.filled = 0
+        self.waiting = self.text_count = self.visits = self.items.count = self.items.filled = 0
         copy = self._enter(context, ROOT, 0)
         while self.waiting and not self.strange:
             self.waiting -= 1
@@ -80,6 +94,8 @@ class Walker(Part):
                 self._mapping(container, key, depth + 1)
             else:
                 self._sequence(container, key, depth + 1)
+        if self.text_count and not self.strange:
+            self._add_words()
         if self.strange:
             py.release(copy if mode == COPIED else 0)
             copy = 0
@@ -87,6 +103,23 @@ class Walker(Part):
             self.items.sort()
         self.busy = False
         return copy
+
+    @kernel
+    def _add_words(self) -> None:
+        """A context that its words would take past the limit is read without any of them."""
+        items, splitter, before = self.items, self.splitter, self.items.count
+        for text in range(self.text_count):
+            start, length, key = self.texts[text]
+            count = splitter.split(py.bytes_at(start, length))
+            if count == UNKNOWN_CHARACTER:
+                self._give_up()
+                return
+            self.room -= count
+            if self.room < 0:
+                items.count = before
+                return
+            for word in range(count):
+                items.add(words_key(key), splitter.codes[word])
 
     @kernel
     def _enter(self, container: int, key: int, depth: int) -> int:
@@ -186,6 +219,10 @@ class Walker(Part):
         sort = MISSING if self.strange else self._classify(value)
         if sort != OTHER:
             self.items.add(key + (sort == TEXT), self.number)
+            if sort == TEXT and self.utf8 and may_have_words(py.bytes_at(self.utf8, self.cells[3])):
+                line = self.texts[self.text_count]
+                line[0], line[1], line[2] = self.utf8, self.cells[3], key + 1
+                self.text_count += 1
             return 0
         copy = self._enter(value, key, depth)
         return copy if self.mode == COPIED else 0
@@ -242,7 +279,7 @@ class Walker(Part):
 
     @kernel
     def _text_code(self, text: int) -> int:
-        start = py.utf8_of(text, py.start_of(self.cells) + 24)
+        start = self.utf8 = py.utf8_of(text, py.start_of(self.cells) + 24)
         return text_code(py.bytes_at(start, self.cells[3])) if start else self._give_up()
 
     @kernel

@@ -92,7 +92,7 @@ class Lookup(Picker):
 def _entry(feature: str, value: Any) -> tuple[int, float]:
     if not (isinstance(value, str) or (isinstance(value, Real) and math.isfinite(value))):
         raise TypeError(f"A table has the key {value!r}, but keys are strings or finite numbers.")
-    ((_, key, number),) = entries({feature: value})
+    _, key, number = next(entries({feature: value}))
     return feature_key(key, number), number
 
 
