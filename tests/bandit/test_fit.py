@@ -304,7 +304,7 @@ def test_a_stream_names_features_as_single_calls_do_through_evictions(as_frame):
     rng = np.random.default_rng(0)
     users = rng.permuted(np.arange(6000).repeat(6).reshape(-1, 300), axis=1).ravel()
     rows = [
-        {"a": f"a{n}", "b": f"b{n}", "c": f"c{n}", "gap": n % 3 or None}
+        {"a": f"a{n}", "b": f"b{n}", "c": f"c{n}", "gap": n % 3 or None, "era": f"e{n // 40}"}
         | ({} if as_frame else {"in": {"tags": [f"t{n % 9}", "t"], "v": [n, 1]}})
         for n in users.tolist()
     ]
@@ -315,8 +315,8 @@ def test_a_stream_names_features_as_single_calls_do_through_evictions(as_frame):
     fitted = bandit(["only"]).fit(pl.DataFrame(log) if as_frame else log, time="at")
     ours, theirs = (one._driver.engine.turn.features.names for one in (fitted, single))
     assert ours == theirs
-    assert {"gap", "a=a5999"} <= set(ours)
-    assert "a=a0" not in ours
+    assert "gap" in ours
+    assert not {"a=a5999", "era=e0"} & set(ours)  # Never common, and common only at first.
 
 
 def test_part_of_a_log_can_be_fitted_when_the_rest_has_other_offers():

@@ -18,6 +18,7 @@ RUN, RUN_SUM, LAST = range(4, 7)
 MOVES, DISTANCE = range(7, 9)  # From each value of the run to the next: how often, and how far.
 SINCE, SINCE_SUM = range(9, 11)  # Since a jump, while its size is being measured.
 _LEAST_JUMP = math.log(6.0)
+_LEAST_FALL = math.log(30.0)  # A number that wanders past 0 is also small for a while.
 _LEAST_COUNT = 100.0
 _MEMORY = 512.0  # Values in the mean, and in the measure of a jump.
 _SUSPECT_RUN, _RUN_LENGTH = 3.0, 32.0
@@ -96,6 +97,8 @@ class UnitConverter(Part):
         shift, move = logs[RUN_SUM] / logs[RUN], logs[DISTANCE] / logs[RUN]
         if move < _INDEPENDENT_MOVE * deviation:  # Values that linger often make long runs.
             least = least if least > 5.0 * deviation else 5.0 * deviation
+        if shift < 0.0 and self.factors[slot] == 1.0 and least < _LEAST_FALL:
+            least = _LEAST_FALL
         is_far = abs(shift) >= least and abs(shift - logs[RECENT]) >= 0.75 * least
         # A few values repeated are an outage, or somebody's long visit.
         jumped = is_far and logs[MOVES] >= _RUN_LENGTH / 4.0 and move < _LARGEST_MOVE * deviation
