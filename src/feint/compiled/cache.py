@@ -1,22 +1,27 @@
-"""Where compiled code is kept between runs."""
+"""Where compiled code is kept between runs: one file for each kernel, signature and processor."""
 
 import contextlib
 import hashlib
 import logging
 import os
+import pickle
+import sys
 from functools import cache
 from pathlib import Path
-from pickle import UnpicklingError
 from typing import Any
 
+import llvmlite
+import numba
 import platformdirs
-from numba.core import caching
+from numba.core import caching, compiler, serialize
+
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 @cache
 def folder() -> Path:
-    """One folder per version of the kernels: numba alone would miss an edit to a callee."""
-    digest = hashlib.sha256()
+    """One folder per version of the source: a kernel has its callees and constants built in."""
+    digest = hashlib.sha256(f"{sys.version} {numba.__version__} {llvmlite.__version__}".encode())
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         source = path.read_bytes()
         if b"@kernel" in source or path.parent.name == "compiled":
@@ -30,43 +35,37 @@ def announce() -> None:
     logging.getLogger("feint").warning("feint is compiling; later runs will start at once.")
 
 
-def cache_for(function: Any, signature: tuple[Any, ...]) -> Any:
-    """A cache of one signature's own, since two processes that share an index can mix theirs up."""
+def _checksum(path: Path, code: bytes) -> bytes:
+    """It covers the name, so that one kernel's file cannot stand in for another's."""
+    return hashlib.sha256(f"{path.parent.name}/{path.name}".encode() + code).digest()
 
-    class Locator(caching.UserWideCacheLocator):  # type: ignore[misc]
-        @classmethod
-        def from_function(cls, function: Any, path: str) -> Any:
-            return cls(function, path)
 
-        def get_cache_path(self) -> str:
-            return str(folder())
+class KernelCache(caching.NullCache):  # type: ignore[misc]
+    """Numba's own cache has no checksum, and an index that two processes can mix up."""
 
-        def get_source_stamp(self) -> int:
-            return 0
+    def __init__(self, function: Any, variant: tuple[Any, ...]) -> None:
+        self._function, self._variant = function, variant
 
-        def get_disambiguator(self) -> str:
-            return hashlib.sha256(f"{function.__module__}{signature}".encode()).hexdigest()[:16]
+    def _path(self, codegen: Any) -> Path:
+        name, processor = self._function.__qualname__, codegen.magic_tuple()
+        identity = f"{self._function.__module__} {name} {self._variant} {processor}"
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:32]
+        return folder() / f"{self._function.__name__}-{digest}"
 
-    class Store(caching.CompileResultCacheImpl):  # type: ignore[misc]
-        _locator_classes = (Locator,)
-
-    class Cache(caching.FunctionCache):  # type: ignore[misc]
-        _impl_class = Store
-
-        def load_overload(self, signature: Any, context: Any) -> Any:
-            # Kernels need none of numba's runtime, whose start-up the base class would wait for.
-            with contextlib.suppress(OSError):
-                try:
-                    if loaded := self._load_overload(signature, context):
-                        return loaded
-                except (EOFError, UnpicklingError):  # Cut short, as by a crash.
-                    self.flush()
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        path, data = self._path(context.codegen()), b""
+        with contextlib.suppress(OSError):
+            data = path.read_bytes()
+        if data[:_CHECKSUM_BYTES] != _checksum(path, code := data[_CHECKSUM_BYTES:]):
             announce()
             return None
+        return compiler.CompileResult._rebuild(context, *pickle.loads(code))
 
-        def save_overload(self, signature: Any, result: Any) -> None:
-            # With nowhere to write, every run compiles.
-            with contextlib.suppress(OSError):
-                super().save_overload(signature, result)
-
-    return Cache(function)
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # Addresses that hold in this process alone.
+            return
+        path, code = self._path(result.codegen), serialize.dumps(result._reduce())
+        # With nowhere to write, every run compiles. A file that is half written counts as damaged.
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(_checksum(path, code) + code)

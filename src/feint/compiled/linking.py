@@ -12,7 +12,7 @@ import numba
 from llvmlite.binding import Linkage
 from numba.core import codegen, compiler, registry, types
 
-from feint.compiled.cache import cache_for
+from feint.compiled.cache import KernelCache
 
 JIT = not numba.config.DISABLE_JIT
 
@@ -89,7 +89,7 @@ def entry_point(
         no_cfunc_wrapper=True,
         pipeline_class=_EntryCompiler,
     )
-    dispatcher._cache = cache_for(function, (*arguments, release_gil, numba.config.BOUNDSCHECK))
+    dispatcher._cache = KernelCache(function, (*arguments, release_gil, numba.config.BOUNDSCHECK))
     _DISPATCHERS.append(dispatcher)
     compiled: Callable[..., Any] = dispatcher.compile(arguments)
     return compiled
