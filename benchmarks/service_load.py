@@ -35,7 +35,7 @@ HEADER = (
     "| offer | bare, a second | feint, a second | ratio | p50, p99 at half load, ms "
     "| bare p99 | CPU µs a request: bare, worker, learner | backlog |"
 )
-BARE_ANSWER = b'{"ranking":[],"eventId":"0","rewardActionId":"a"}'
+BARE_ANSWER = b'{"ranking":[],"eventId":"0-0","rewardActionId":"a"}'
 
 
 async def bare(scope, proto):
