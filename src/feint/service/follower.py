@@ -3,10 +3,12 @@
 import copy
 import threading
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from feint.bandit import Learner
-from feint.service.progress import read_progress
+from feint.service.progress import Progress, read_progress
 from feint.service.publisher import Publisher, SerialisedModel
 from feint.service.ranking import rehearse
 from feint.service.replay import Replay
@@ -106,29 +108,20 @@ class Follower:
         """Hand the workers the newest model, if they lack it."""
         self.published_at = time.monotonic()
         if replay := self._learning():
-            progress, snapshot = replay.progress, None
-            edition = replay.loop.generation, progress.rounds
-        else:
-            snapshots = ledger.snapshots(self.loop)
-            if snapshots.latest_model() == self._published_snapshot:
-                return False
-            snapshot = snapshots.read("latest")
-            progress = read_progress(snapshot)
-            edition = snapshot.generation, progress.rounds
-        is_newer = edition > self._published
-        if is_newer:
-            bandit = (
-                replay.bandit(ledger)
-                if replay
-                else Learner.from_bytes(snapshots.model(snapshot.model))  # type: ignore[union-attr]
+            return self._offer(
+                replay.loop.generation, replay.progress, partial(replay.bandit, ledger)
             )
-            model = SerialisedModel.of(bandit, progress.integers)
-            if edition[0] != self._published[0]:
-                rehearse(bandit if snapshot else model.open(), learn=False)  # it may compile
-            self._publisher.publish_model(self.loop.id, model)
-            self._published = edition
-        self._published_snapshot = snapshot and snapshot.model
-        return is_newer
+        snapshots = ledger.snapshots(self.loop)
+        if snapshots.latest_model() == self._published_snapshot:
+            return False
+        latest = snapshots.read("latest")
+        sent = self._offer(
+            latest.generation,
+            read_progress(latest),
+            lambda: Learner.from_bytes(snapshots.model(latest.model)),
+        )
+        self._published_snapshot = latest.model
+        return sent
 
     def checkpoint_urgency(self, shared: bool) -> float:
         """A checkpoint is due from 1 on."""
@@ -171,8 +164,19 @@ class Follower:
         return quiet and not self._unsaved_seconds and (self.replay is not None or self.is_served)
 
     def release(self) -> None:
-        self.replay, self._published, self._published_snapshot = None, (-1, -1), None
-        self._publisher.publish_model(self.loop.id, None)
+        if self.is_idle:
+            self.replay, self._published, self._published_snapshot = None, (-1, -1), None
+            self._publisher.publish_model(self.loop.id, None)
+
+    def _offer(self, generation: int, progress: Progress, load: Callable[[], Learner]) -> bool:
+        if (generation, progress.rounds) <= self._published:
+            return False
+        model = SerialisedModel.of(load(), progress.integers)
+        if generation != self._published[0]:
+            rehearse(model.open())  # which compiles it here, and not in each worker
+        self._publisher.publish_model(self.loop.id, model)
+        self._published = generation, progress.rounds
+        return True
 
     def _learning(self) -> Replay | None:
         """While new rules are being applied from the origin, the model of the old ones serves."""

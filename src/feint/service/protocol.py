@@ -1,7 +1,6 @@
 """The messages of Azure Personalizer's API, and its way of refusing."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, NamedTuple
 
@@ -122,15 +121,20 @@ class Refusal(Exception):
         self.reply = Reply(status, body, [*JSON, *headers])
 
 
-@contextmanager
-def refusing(code: str) -> Iterator[None]:
-    """Turn what bad input raises into a 400 with the given code."""
-    try:
-        yield
-    except (ValueError, TypeError, OverflowError, msgspec.DecodeError) as error:
-        raise Refusal(400, code, str(error)) from None
-    except RecursionError:
-        raise Refusal(400, code, "the JSON is nested too deeply. Flatten it.") from None
+class refusing:
+    """Turns what bad input raises into a 400 with the given code."""
+
+    def __init__(self, code: str) -> None:
+        self._code = code
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, RecursionError):
+            raise Refusal(400, self._code, "the JSON is nested too deeply. Flatten it.") from None
+        if isinstance(error, (ValueError, TypeError, OverflowError, msgspec.DecodeError)):
+            raise Refusal(400, self._code, str(error)) from None
 
 
 def moment(date: int) -> datetime:

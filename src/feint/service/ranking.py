@@ -83,7 +83,7 @@ def learn_event(bandit: Learner, event: Event, rewards: list[float], integers: I
 
 def rehearse(bandit: Learner, *, learn: bool = True) -> None:
     """Load the bandit's kernels, so that no request waits for them."""
-    decision = bandit.decide({"hour": 1.0}, {"a": {"price": 1.0}, "b": {}})
+    decision = bandit.decide(None, {"a": {"price": 1.0}, "b": {}})
     if learn:
         bandit.learn(decision, 0.0)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from granian import Granian
 from granian.constants import Interfaces
 from granian.log import LogLevels
+from threadpoolctl import threadpool_limits
 
 from feint.service.admin import Admin
 from feint.service.keys import find_key
@@ -47,6 +48,7 @@ def serve(
         default = open_store(ledger, model, explorer, replace=replace, note=note)
     key, key_place = find_key(store)
     note(f"The store is {ledger.name}, and the key is in {key_place}.")
+    threadpool_limits(1)  # the cores are for requests, and busy ones make BLAS's threads spin
     trainer = Trainer(store, f"{socket.gethostname()} {address} {port}")
     note("Loading the model. Its first use on a machine compiles it, which takes up to a minute.")
     with ledger:

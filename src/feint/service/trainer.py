@@ -138,7 +138,7 @@ class Trainer:
         followers, limit = self.followers, head.clock
         if limit > self._scanned:
             for id in ledger.active_loops(self._scanned, limit) & followers.keys():
-                followers[id].last_entry = limit
+                followers[id].last_entry = max(followers[id].last_entry, limit)
             self._scanned = limit
         busy = [
             follower

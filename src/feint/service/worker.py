@@ -54,7 +54,9 @@ class Worker:
     def __init__(self, store: str, key: str, admin_address: Any, publisher_address: Any) -> None:
         logging.basicConfig(format="%(message)s")
         self._key = key.encode()
-        self._committer = Committer(Ledger(store))
+        with Ledger(store) as ledger, suppress(Unavailable):
+            ledger.head()  # sets this process's clock, before anyone can change the system's
+        self._committer = Committer(ledger)
         self._admin = connect(admin_address)
         self._timings: deque[Timing] = deque(maxlen=MOST_UNREPORTED_TIMINGS)
         self._waking: dict[int, asyncio.Future[None]] = {}

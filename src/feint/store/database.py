@@ -185,7 +185,10 @@ class Sqlite(Database):
                     self.rows("PRAGMA wal_checkpoint(PASSIVE)")
 
     def erase_deleted(self) -> None:
-        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")  # which takes the write lock itself
+        # This kind takes the write lock itself, but does not wait for another checkpoint.
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while self.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0] and time.monotonic() < deadline:
+            self.rest(0)
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
