@@ -51,6 +51,16 @@ def test_order_and_units_of_reward_do_not_matter(scale, shift):
     assert np.divide(moved[:3], scale) == pytest.approx(lift_of(hashes, held_out, clicks)[:3])
 
 
+def test_merged_parts_give_the_lift_of_the_whole():
+    hashes, held_out, rewards = stream()
+    hashes[::3], whole = 0, LiftAccumulator()
+    for rows in (slice(0), slice(1000), slice(1000, None)):
+        part = LiftAccumulator()
+        part.add_many(hashes[rows], held_out[rows], rewards[rows])
+        whole.merge(part)
+    assert whole.lift() == pytest.approx(lift_of(hashes, held_out, rewards))
+
+
 def test_a_row_with_a_count_is_that_many_decisions():
     hashes, held_out, rewards = stream()
     counts = np.random.default_rng(1).integers(1, 5, len(rewards))

@@ -18,7 +18,7 @@ def fresh():
 
 
 def first_unseen(bandit, rows):
-    return first_unseen_row(batch(rows), rows["probability"].to_numpy(), bandit.provenance)
+    return first_unseen_row([batch(rows)], bandit.provenance)[0]
 
 
 def test_a_trained_bandit_is_judged_frozen_by_its_probabilities():

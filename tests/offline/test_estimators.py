@@ -11,9 +11,9 @@ from scipy.stats import beta
 
 import feint
 from feint.formats import Log, Offer
-from feint.offline.merging import each_context
+from feint.offline.contexts import each_context
 from feint.offline.reward_model import RewardModel
-from feint.offline.rows import Rows
+from feint.offline.rows import Layout, Rows
 from feint.offline.tally import Sample, Tally
 
 ESTIMATORS = ["auto", "ips", "snips", "dm", "dr"]
@@ -161,7 +161,7 @@ def test_the_model_never_scores_a_row_that_it_was_fitted_on(cross_fit):
     rows = frame(600, continuous=True)
 
     def predictions(reward):
-        changed = Rows(batch(rows))
+        changed = Rows(batch(rows), Layout.of(batch(rows), len(rows)))
         changed.rewards[300] = reward
         return RewardModel(changed, cross_fit).predicted
 

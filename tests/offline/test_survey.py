@@ -6,7 +6,7 @@ from html import unescape
 import numpy as np
 import polars as pl
 import pytest
-from offline.made_logs import ACTIONS, frame
+from offline.made_logs import ACTIONS, RATES, frame
 
 import feint
 from feint.cli.main import main
@@ -90,8 +90,8 @@ def test_the_command_prints_a_table_and_writes_a_page(command, tmp_path):
         assert f"\n{name} " in out
     assert out.splitlines()[-1].startswith("“a new bandit” would have earned")
     page = (tmp_path / "feint-evaluation.html").read_text(encoding="utf-8")
-    assert page.count("<svg") == 3 and "<script" not in page
-    assert f">always {MARKUP}</text>" in unescape(page)
+    assert "<script" not in page
+    assert f"<b>always {MARKUP}</b>" in unescape(page)
     assert not re.search(r"""(src|href)=["'](?!#|data:)""", page)
 
 
@@ -106,6 +106,48 @@ def test_the_command_takes_saved_models_and_prints_json(command):
     bandit.fit("log.csv").save("spent.feint")
     status, out, err = command("log.csv", "--model", "spent.feint")
     assert (status, out) == (2, "") and "model spent.feint. The bandit has learned" in err
+
+
+def test_the_page_leads_with_what_the_log_can_judge(command, tmp_path):
+    rng, names = np.random.default_rng(0), [f"{'a long headline ' * 4}{n:02}" for n in range(60)]
+    chances = np.r_[0.8, 0.1, np.full(58, 0.1 / 58)]
+    chosen = rng.choice(60, 1500, p=chances)
+    clicks = rng.random(1500) < np.where(chosen == 1, 0.5, 0.4)
+    actions = [names[at].upper() if at == 59 else names[at] for at in chosen]
+    columns = {"action": [*actions, names[59]], "reward": [*clicks.tolist(), False]}
+    rows = pl.DataFrame(columns | {"probability": chances[[*chosen, 59]], "sky": "sun"})
+    rows.write_csv("log.csv")
+    _, out, err = command("log.csv", "--explorer", "")
+    page = unescape((tmp_path / "feint-evaluation.html").read_text(encoding="utf-8"))
+    charted = re.findall(r'class="policy">\s*<div><p><b>(.*?)</b>', page)
+    assert charted == [f"always {names[1]}", f"always {names[0]}", "uniform"]
+    assert out.splitlines()[-2] in page
+    for line in err.splitlines():
+        assert line.startswith(("Context:", "Wrote")) or line.split(": ", 1)[-1] in page
+    assert all(
+        -1 <= each.result.lift_low <= each.result.lift_high <= 1 for each in survey(rows).findings
+    )
+
+
+def test_a_hold_out_is_reported_and_its_forced_rows_are_left_out(command, tmp_path):
+    rows, held_out = frame(6000), np.arange(6000) % 5 == 0
+    units = [f"user {row % 500}" for row in range(6000)]
+    forced = rows.with_columns(action=pl.lit("c"), probability=1.0, reward=pl.col("reward") * 0)
+    rows = pl.concat([rows.filter(~held_out), forced.filter(held_out)])
+    lines = [
+        {"id": str(row), "time": row, "context": {"segment": each.pop("segment")}, **each}
+        | {"actions": ACTIONS, "probabilities": [0, 0, 1] if row >= 4800 else [1 / 3] * 3}
+        | {"held_out": row >= 4800, "unit": units[row] + "!" * (row >= 4800)}
+        for row, each in enumerate(rows.to_dicts())
+    ]
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    result = feint.evaluate("log.jsonl", "b")
+    assert result.holdout.value == pytest.approx(rows["reward"][:4800].mean())
+    assert 0.25 < result.holdout.low < RATES.mean() < result.holdout.high < 0.4
+    assert (result.rows, result.unsupported) == (4800, 0)
+    _, out, _ = command("log.jsonl", "--explorer", "", "--json")
+    assert json.loads(out)["holdout"] == result.holdout._asdict()
+    assert "Against its hold-out (1,200 of 6,000" in command("log.jsonl", "--explorer", "")[1]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from offline.made_logs import ACTIONS, EVEN, RATES, SKEWED, best, covers, frame, log
+from scipy.stats import beta
 
 import feint
 from feint.formats import Offer
@@ -85,6 +86,26 @@ def test_the_proof_of_support(values, actions, proved):
     assert leaves_none_out(np.array(values), actions) == proved
 
 
+def test_a_gap_that_leaves_no_sign_holds_at_most_one_actions_share():
+    rng = np.random.default_rng(0)
+    chances = rng.dirichlet([1.5] * 50, 5000)
+    chosen = (rng.random((5000, 1)) > chances.cumsum(axis=1)[:, :-1]).sum(axis=1)
+    columns = {"action": chosen, "reward": rng.random(5000) < 0.004}
+    rows = pl.DataFrame(columns | {"probability": chances[np.arange(5000), chosen]})
+    wary, trusting = (feint.evaluate(rows, "uniform", full_support=sure) for sure in (False, True))
+    assert trusting.high < wary.high <= trusting.high + 1 / 50
+
+
+@pytest.mark.parametrize("views", [500, 5_000_000])
+def test_counted_clicks_get_the_interval_of_separate_decisions(views):
+    totals = {"action": ["a", "b"], "reward": [views // 50, 7], "views": [views, views]}
+    source = feint.read_log(pl.DataFrame(totals), count="views", probability=0.5)
+    result = feint.evaluate(source, "b", estimator="snips")
+    exact = beta.ppf(0.025, 7, views - 6), beta.ppf(0.975, 8, views - 7)
+    assert (result.low, result.high) == pytest.approx(exact, rel=0.05)
+    assert result.effective_rows == pytest.approx(views)
+
+
 def test_no_rule_is_found_where_there_is_none():
     logs = (log(frame(1000, seed, SKEWED, continuous=True)) for seed in range(40))
     assert sum(feint.evaluate(source, "uniform").unsupported > 0 for source in logs) <= 1
@@ -142,7 +163,7 @@ def test_true_probabilities_pass_even_when_rounded(logger, rows):
 def test_rows_that_cannot_be_reweighted_are_left_out(column, words):
     usable = np.arange(3000) % 3 == 0
     rows = frame(3000).with_columns(pl.col("reward") + 100 * ~usable)
-    source = log(rows, **{column: usable if column == "randomised" else np.arange(3000) % 3})
+    source = log(rows, **{column: usable if column == "randomised" else 2 * ~usable})
     result = feint.evaluate(source, best)
     assert result.value == feint.evaluate(rows.filter(usable), best).value
     assert result.rows == 1000 and said(result, words)

@@ -1,4 +1,5 @@
 import json
+import re
 import sqlite3
 
 import numpy as np
@@ -10,7 +11,7 @@ from typer.testing import CliRunner
 import feint
 from feint.cli.main import app
 from feint.explorers import Explorer
-from feint.reports.comparison import write_comparison
+from feint.reports.comparison import comparison_page, write_comparison
 from feint.simulation import tournament
 from feint.simulation.comparison import Comparison
 from feint.simulation.scores import TableScores
@@ -180,6 +181,20 @@ def test_names_stay_text_in_the_page_and_the_csv(tmp_path):
     assert "&lt;script&gt;$x$</text>" in page
     assert page.count("<svg") == 3
     assert set(pl.read_csv(tmp_path / "runs.csv")["table"]) == {"'=1+1"}
+
+
+def test_the_report_names_tables_and_margins_and_calls_a_tie_a_tie():
+    def table(name, gap):
+        noise = np.array([[0.01], [-0.01], [0.0], [0.0]])
+        return TableScores.of(name, {"one": 0.5 + gap + noise, "two": np.full((4, 1), 0.5)})
+
+    tables = [table("easy", 0.3), table("hard", -0.1), table("close", 0.001)]
+    clear, close = Comparison(tables), Comparison(tables[2:])
+    text = " ".join(re.sub("<.*?>", "", comparison_page(clear)).split())
+    assert "Won 1: easy (+0.300 ± 0.013) Lost 1: hard (-0.100 ± 0.013) Tied 1: close" in text
+    assert "which is 0.0670 ± 0.0130 more than two, beyond chance" in text
+    assert close.conclusion().startswith("one and two tie for first place")
+    assert "earned the most" not in comparison_page(close)
 
 
 def test_the_command_prints_and_writes_the_same_figures(tmp_path):

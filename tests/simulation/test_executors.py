@@ -8,6 +8,7 @@ import sys
 
 import distributed
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import feint
 from feint.meta import melee
@@ -85,6 +86,23 @@ def test_a_cluster_trains_the_same_weights_though_a_worker_is_killed(cluster, ki
     )
     assert (shared.weights == alone.weights).all()
     assert (shared.selection, shared.check()) == (alone.selection, alone.check())
+
+
+def test_a_cluster_is_left_as_it_was_found(cluster):
+    def state(dask_worker):
+        import scipy.linalg  # noqa: F401
+
+        return sorted(dask_worker.plugins), {pool["num_threads"] for pool in threadpool_info()}
+
+    with distributed.Client(cluster, set_as_default=False) as client:
+        client.run(state)
+        client.run(lambda: threadpool_limits(2) and None)
+        before = client.run(state)
+        with open_workers(cluster=cluster.scheduler_address):
+            with pytest.raises(KeyError), open_workers(cluster=cluster.scheduler_address):
+                raise KeyError
+            assert [threads for _, threads in client.run(state).values()] == [{1}, {1}]
+        assert client.run(state) == before
 
 
 def test_a_cluster_without_workers_is_refused():

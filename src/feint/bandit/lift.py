@@ -137,6 +137,25 @@ class LiftAccumulator:
                     np.add.at(self._buckets[power].reshape(-1), places, terms[known])
                 terms = terms * (rewards - marks[0])
 
+    def merge(self, other: "LiftAccumulator") -> Self:
+        """Take in the decisions that `other` has counted."""
+        self._flush()
+        buckets, powers, (marks, ties) = other.state().values()
+        if not powers[0].any():
+            return self
+        own, own_ties = self._marks
+        if not self._powers[0].any():
+            own[:] = marks
+        moved = np.array([own[0], min(own[1], marks[1]), max(own[2], marks[2]), 0.0])
+        own_ties[:] = own_ties * (own == moved) + ties * (marks == moved)
+        own[:], shift = moved, marks[0] - own[0]
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._buckets += [buckets[0], buckets[1] + shift * buckets[0]]
+            for power, sums in enumerate(self._powers):
+                for lower in range(power + 1):
+                    sums += math.comb(power, lower) * shift ** (power - lower) * powers[lower]
+        return self
+
     def lift(self) -> Lift:
         self._flush()
         decisions, totals = self._powers[:2].sum(axis=2).tolist()

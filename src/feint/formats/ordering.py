@@ -90,7 +90,7 @@ class InOrder:
                     self._spill()
                     held = 0
                 self._held.append(self._keyed(batch))
-                size = _size(batch)
+                size = batch_bytes(batch)
                 held, self._bytes, self.rows = (
                     held + size,
                     self._bytes + size,
@@ -198,7 +198,7 @@ def _by_serial(ids: list[str | None], draws: Integers) -> Integers:
     return np.asarray(keys.fill_null(pl.Series(draws)))
 
 
-def _size(batch: Batch) -> int:
+def batch_bytes(batch: Batch) -> int:
     """About how many bytes the batch takes."""
     size = _BYTES_PER_ROW * len(batch)
     if not isinstance(batch.contexts, list):

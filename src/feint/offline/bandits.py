@@ -1,6 +1,6 @@
 """What a bandit would choose in each row of a log. The caller's bandit is never changed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from itertools import groupby
 from typing import Any
@@ -12,54 +12,92 @@ from feint.bandit import Actions, Learner
 from feint.bandit.driver import Progress
 from feint.formats import Log, Offer
 from feint.formats.log import not_offered
-from feint.formats.table import columns_of
+from feint.formats.table import Floats, Integers, columns_of
 from feint.offline.choices import Choices
-from feint.offline.merging import each_context, sliced
-from feint.offline.reward_model import growing_blocks
+from feint.offline.contexts import each_context, sliced
+from feint.offline.pages import page_starts
+from feint.offline.reward_model import LARGEST_BLOCK
 from feint.offline.rows import Rows
 
+_FEWEST_ROWS = 4
+_GROWTH = 0.05  # An untrained bandit learns again when it has met this share more rows.
 
-def from_bandit(rows: Rows, bandit: Learner, progress: Progress | None = None) -> Choices:
+
+class Replay:
     """A trained bandit stays as it is. An untrained one learns each block after choosing in it."""
-    learning = bandit.rounds == 0
-    own: Any = deepcopy(bandit)
-    own.expect_columns(columns_of(rows.batch.contexts))
-    default = _default_actions(rows, bandit)
-    columns, chances, sizes = [], [], []
-    for block in growing_blocks(len(rows), first=4, growth=1.05):
-        for run, actions in _runs_of_one_offer(rows, block, default):
-            contexts = list(each_context(sliced(rows.batch.contexts, run)))
-            decisions = own.decide_many(contexts, actions)
-            # An action that the log does not know is left out, and so counts as unsupported.
-            offered = np.array([rows.index.get(a, -1) for a in decisions[0].offer.actions])
-            known = offered >= 0
-            table = np.frombuffer(b"".join([decision.chances for decision in decisions]))
-            chances.append(table.reshape(len(decisions), -1)[:, known].ravel())
-            columns.append(np.tile(offered[known], len(decisions)))
-            sizes.append(np.full(len(decisions), known.sum()))
-        if learning and block.stop < len(rows):
-            learned = rows.batch.take(np.arange(block.start, block.stop))
-            own.fit(Log([learned], rows.batch.source, ordered=True))
-        if progress:
-            progress(block.stop, len(rows))
-    parts = (
-        np.concatenate(chances),
-        np.concatenate(columns),
-        np.cumsum(np.concatenate([[0], *sizes])),
-    )
-    return Choices(csr_array(parts, shape=(len(rows), len(rows.actions))), np.arange(len(rows)))
+
+    def __init__(self, bandit: Learner, progress: Progress | None = None) -> None:
+        self._bandit: Any = deepcopy(bandit)
+        self._actions, self._learns, self._progress = bandit.actions, not bandit.rounds, progress
+        self._met = 0
+
+    def choices(self, rows: Rows) -> list[Choices]:
+        """By slot. Later calls go on from what this one taught."""
+        self._bandit.expect_columns(columns_of(rows.batch.contexts))
+        default = self._default_actions(rows)
+        parts = [
+            self._in_run(rows, run, actions)
+            for block in self._blocks(rows)
+            for run, actions in _runs_of_one_offer(rows, block, default)
+        ]
+        chances, columns, sizes = map(np.concatenate, zip(*parts, strict=True))
+        shape = len(rows), len(rows.actions)
+        table = csr_array((chances, columns, np.r_[0, sizes.cumsum()]), shape=shape)
+        if (slots := rows.batch.slots) is None:
+            return [Choices(table, np.arange(len(rows)))]
+        return [
+            Choices(table[slots == slot], np.arange(len(own)))
+            for slot, own in enumerate(rows.by_slot)
+        ]
+
+    def _blocks(self, rows: Rows) -> Iterator[slice]:
+        """Runs of whole pages. Each is learned when the next is asked for."""
+        edges, start = np.r_[page_starts(rows.batch), len(rows)], 0
+        while start < len(rows):
+            size = min(max(int(self._met * _GROWTH), _FEWEST_ROWS), LARGEST_BLOCK)
+            stop = int(edges.take(edges.searchsorted(start + size), mode="clip"))
+            yield slice(start, stop)
+            self._met += stop - start
+            if self._learns and self._met < rows.total:
+                learned = rows.batch.take(np.arange(start, stop))
+                self._bandit.fit(Log([learned], rows.batch.source, ordered=True))
+            if self._progress:
+                self._progress(stop, len(rows))
+            start = stop
+
+    def _in_run(
+        self, rows: Rows, run: slice, actions: Actions
+    ) -> tuple[Floats, Integers, Integers]:
+        contexts = list(each_context(sliced(rows.batch.contexts, run)))
+        if rows.batch.slots is not None:
+            contexts = list(map(_in_slot, contexts, rows.batch.slots[run].tolist()))
+        decisions = self._bandit.decide_many(contexts, actions)
+        # An action that the log does not know is left out, and so counts as unsupported.
+        offered = np.array([rows.index.get(a, -1) for a in decisions[0].offer.actions])
+        known, count = offered >= 0, len(contexts)
+        table = np.frombuffer(b"".join([decision.chances for decision in decisions]))
+        chances = table.reshape(count, -1)[:, known].ravel()
+        return chances, np.tile(offered[known], count), np.full(count, known.sum())
+
+    def _default_actions(self, rows: Rows) -> Actions:
+        """What is offered where the log does not say: the bandit's actions, or else the log's."""
+        if not self._actions:
+            return rows.actions
+        if not rows.states_offers and rows.index.keys().isdisjoint(self._actions):
+            raise ValueError(
+                f"{rows.batch.source} and the bandit share no action: "
+                + not_offered(rows.actions[0], self._actions)
+            )
+        return self._actions
 
 
-def _default_actions(rows: Rows, bandit: Learner) -> Actions:
-    """What is offered where the log does not say: the bandit's own actions, or else the log's."""
-    if not bandit.actions:
-        return rows.actions
-    if rows.batch.offers is None and rows.index.keys().isdisjoint(bandit.actions):
-        raise ValueError(
-            f"{rows.batch.source} and the bandit share no action: "
-            + not_offered(rows.actions[0], bandit.actions)
-        )
-    return bandit.actions
+def _in_slot(context: Any, slot: int) -> Any:
+    """The context as `rank` marks it."""
+    if not slot:
+        return context
+    if context is not None and not isinstance(context, Mapping):
+        raise TypeError("A bandit is judged on whole pages only if the contexts are mappings.")
+    return {**(context or {}), "\0slot": str(slot)}
 
 
 def _runs_of_one_offer(

@@ -42,6 +42,15 @@ class Choices:
             return np.asarray(self.table.toarray().take(self.which * width + chosen))
         return np.asarray(self.table[self.which, chosen])
 
+    def largest_share(self) -> float:
+        """The share of all the rows' choices that goes to the likeliest action."""
+        rows = (
+            np.ones(1)
+            if self.which is None
+            else np.bincount(self.which, minlength=self.table.shape[0])
+        )
+        return float((rows @ self.table).max() / rows.sum())
+
     def per_row(self, values: Floats) -> Floats | float:
         """Spread a number for each distinct distribution over the rows."""
         return float(values[0]) if self.which is None else values[self.which]

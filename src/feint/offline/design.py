@@ -3,6 +3,7 @@
 The scaling looks at contexts only, never at actions or rewards.
 """
 
+import copy
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from feint.features import read_block
 from feint.formats.table import Contexts, Floats, Integers
-from feint.offline.merging import each_context, sliced
+from feint.offline.contexts import each_context, sliced
 
 Matrix = NDArray[np.float32]
 
@@ -32,6 +33,7 @@ class Design:
     def __init__(self, contexts: Contexts) -> None:
         self._contexts = contexts
         sample = sliced(contexts, slice(0, None, max(1, len(contexts) // _SAMPLE_ROWS)))
+        self._schema = None if isinstance(contexts, list) else contexts.schema
         self._columns: list[pl.Expr] = []
         self._ids: Integers = np.empty(0, np.int64)
         if isinstance(sample, pl.DataFrame) and not sample.select(cs.nested()).width:
@@ -59,6 +61,12 @@ class Design:
             _, sizes, axes = randomized_svd(scaled, _COLUMNS, n_iter=2, random_state=0)
             self._rotation = axes.T / (np.sqrt(np.mean(sizes**2) / len(scaled)) or 1)
 
+    def on(self, contexts: Contexts) -> "Design":
+        """The same columns for other contexts."""
+        other = copy.copy(self)
+        other._contexts, other._whole = contexts, None
+        return other
+
     def __getitem__(self, rows: slice) -> Matrix:
         scaled = self.columns(rows)
         return scaled if self._rotation is None else scaled @ self._rotation
@@ -78,8 +86,8 @@ class Design:
         return scaled
 
     def _raw(self, contexts: Contexts) -> NDArray[np.float64]:
-        if self._columns and isinstance(contexts, pl.DataFrame):
-            return contexts.select(self._columns).to_numpy()
+        if self._columns and self._schema:
+            return _conformed(contexts, self._schema).select(self._columns).to_numpy()
         raw = np.zeros((len(contexts), len(self._ids)))
         if len(self._ids):
             rows, ids, values = _entries(contexts)
@@ -88,6 +96,21 @@ class Design:
             known = self._ids[columns] == ids
             raw[rows[known], columns[known]] = values[known]
         return raw
+
+
+def _conformed(contexts: Contexts, schema: pl.Schema) -> pl.DataFrame:
+    """A column that a later file of the log lacks, or gives another type, counts as missing."""
+    frame = pl.DataFrame(height=len(contexts)) if isinstance(contexts, list) else contexts
+    if frame.schema == schema:
+        return frame
+
+    def column(name: str, kind: pl.DataType) -> pl.Series:
+        own = frame.schema.get(name)
+        if own is not None and (own == kind or (own.is_numeric() and kind.is_numeric())):
+            return frame[name]
+        return pl.Series(name, dtype=kind).extend_constant(None, len(frame))
+
+    return pl.DataFrame([column(name, kind) for name, kind in schema.items()])
 
 
 def _frame_columns(sample: pl.DataFrame) -> Iterator[pl.Expr]:

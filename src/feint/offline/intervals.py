@@ -8,7 +8,7 @@ weights, that is the Clopper-Pearson interval.
 
 import math
 from collections.abc import Callable
-from enum import Enum
+from enum import IntEnum
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -33,13 +33,13 @@ class Estimate(NamedTuple):
         return Estimate._make(float(origin + unit * end) for end in self)
 
 
-class Support(Enum):
-    """What is known of the logger's reach, apart from the rows' `blind` share."""
+class Support(IntEnum):
+    """What is known of the logger's reach, apart from the rows' `blind` share. Best first."""
 
-    FULL = "full"
-    THIN = "thin"  # It has no gaps, but may go somewhere too rarely for the log to show.
-    UNKNOWN = "unknown"  # It may have gaps as large as the noise in the weights.
-    GAPS = "gaps"
+    FULL = 1
+    THIN = 2  # It has no gaps, but may go somewhere too rarely for the log to show.
+    UNKNOWN = 3  # It may have gaps as large as the noise in the weights.
+    GAPS = 4
 
 
 def shortfall(tally: Tally, support: Support) -> float:
@@ -75,7 +75,8 @@ def reward_range(tally: Tally, to_scale: Callable[[float], float]) -> tuple[floa
 class Intervals:
     """Estimates for one policy. `level` is the reward, above the model's, put on missing weight.
 
-    It defaults to the weighted mean residual, which makes the estimate self-normalised.
+    It defaults to the weighted mean residual, which makes the estimate self-normalised. Where the
+    log shows no sign of a gap, a hidden one holds at most `hidden_share` of the choices.
     """
 
     def __init__(
@@ -84,6 +85,7 @@ class Intervals:
         limits: tuple[float, float],
         support: Support = Support.THIN,
         level: float | None = None,
+        hidden_share: float = 1.0,
     ) -> None:
         self._tally, self.limits = tally, limits
         total, _, residual, reward, squared_reward = tally.weighted / (tally.weighted[0] or 1)
@@ -99,15 +101,17 @@ class Intervals:
         self._extremes = _extreme_rows(tally, limits, deviation)
 
         least, most = limits - tally.predicted_range[::-1]
-        if self.shortfall or support in (Support.UNKNOWN, Support.GAPS) or not total:
-            self._unseen_levels = {-1: least, 1: most}
-        elif support is Support.THIN:
-            self._unseen_levels = {
-                -1: max(residual - deviation, least),
-                1: min(residual + deviation, most),
-            }
-        else:
-            self._unseen_levels = {-1: self._level, 1: self._level}
+        self._any_level = {-1: least, 1: most}
+        self._near_level = {
+            -1: max(residual - deviation, least),
+            1: min(residual + deviation, most),
+        }
+        if support is Support.FULL:
+            self._near_level = {-1: self._level, 1: self._level}
+        # The share of the choices that may be missing from the log and earn anything.
+        self._gap = hidden_share if support is Support.UNKNOWN else 0.0
+        if self.shortfall or support is Support.GAPS or not total:
+            self._gap = 1.0
 
     def value(self, confidence: float = CONFIDENCE) -> Estimate:
         """The policy's mean reward."""
@@ -127,13 +131,22 @@ class Intervals:
             value += self._level * (1 - supported)
         value -= logged * tally.mean(REWARD)
         z = NormalDist().inv_cdf((1 + confidence) / 2)
-        low, high = (
-            side * max(self._reach(side, level, logged, z) for level in (self._level, unseen))
-            for side, unseen in self._unseen_levels.items()
-        )
-        if not logged:
-            low, high = max(low, self.limits[0]), min(high, self.limits[1])
+        low, high = (side * self._end(side, logged, z) for side in (-1, 1))
         return Estimate(value, min(low, value), max(high, value))
+
+    def _end(self, side: int, logged: int, z: float) -> float:
+        """The upper end for `side` times the mean."""
+        end = self._reach(side, self._level, logged, z)
+        if self._gap < 1 and self._near_level[side] != self._level:
+            end = max(end, self._reach(side, self._near_level[side], logged, z))
+        if self._gap:
+            anything = max(end, self._reach(side, self._any_level[side], logged, z))
+            in_gap = self._gap * abs(self._any_level[side] - self._level)
+            end = min(anything, end + in_gap) if self._gap < 1 else anything
+        limit, worst = side * self.limits[side > 0], -side * self.limits[side < 0]
+        if logged:  # No policy gains more than the best reward less the logger's own.
+            limit += min(_upper_end(self._tally, -side * REWARD, worst, z), worst)
+        return min(end, limit)
 
     def _reach(self, side: int, level: float, logged: int, z: float) -> float:
         """The upper end for `side` times the mean, with unsupported choices at their extreme."""
@@ -141,18 +154,23 @@ class Intervals:
         mix: Floats = side * (
             TERM + level * SLACK + self.limits[side > 0] * BLIND - logged * REWARD
         )
-        mean = tally.mean(mix)
         imagined = max(
             side * (predicted + level + weight * (reward - predicted - level) - logged * reward)
             for weight in (0.0, self._heavy)
             for predicted, reward in self._extremes
         )
-        excess = max(imagined - mean, 0.0)
-        squares, cubes = tally.central_sums(mix)
-        size = tally.decisions + tally.squares[0, 0] / tally.decisions
-        spread = math.sqrt(squares + excess**2)
-        skew = 2 * (cubes + excess**3) / spread**3 if spread**3 else 0.0
-        return float(mean + (excess + spread * _gamma_quantile(z, skew)) / size)
+        return _upper_end(tally, mix, imagined, z)
+
+
+def _upper_end(tally: Tally, mix: Floats, imagined: float, z: float) -> float:
+    """For the mean of a combination, which is `imagined` in one more row."""
+    mean = tally.mean(mix)
+    excess = max(imagined - mean, 0.0)
+    squares, cubes = tally.central_sums(mix)
+    size = tally.decisions + tally.squares[0, 0] / tally.decisions
+    spread = math.sqrt(squares + excess**2)
+    skew = 2 * (cubes + excess**3) / spread**3 if spread**3 else 0.0
+    return float(mean + (excess + spread * _gamma_quantile(z, skew)) / size)
 
 
 def _extreme_rows(

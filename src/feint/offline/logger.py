@@ -13,7 +13,7 @@ from feint.offline.full_support import leaves_none_out
 from feint.offline.intervals import Support
 from feint.offline.rows import IMPLAUSIBLE, Rows, standard_errors_above
 
-_ROUNDING = 0.02  # probabilities written with two decimals are off by about this share
+ROUNDING = 0.02  # probabilities written with two decimals are off by about this share
 _LIGHT_WEIGHT = 100
 _GLANCE = 10_000
 
@@ -21,22 +21,26 @@ _GLANCE = 10_000
 class Reach(NamedTuple):
     """A policy split into what the logger could have chosen and what it could not."""
 
-    supported: Choices
+    weights: Floats  # the policy's chance of the logged action over the logger's
     blind: Floats | float
-    support: Support
+    supported: Choices | None = None  # None for continuous actions
+    support: Support | None = None  # None if it is the logger's own, whatever the policy
 
 
 class Logger:
-    """Facts about the logging policy, worked out once for all the policies judged on a log."""
+    """Facts about the logging policy, worked out once for all the policies judged on a log.
+
+    Only a whole log can show that an action was never taken. In a larger one, such a gap is left to
+    show as weights that average too little.
+    """
 
     def __init__(self, rows: Rows, full_support: bool = False) -> None:
         self._rows, self._full_support = rows, full_support
         self._chosen = rows.batch.chosen
         self._least, self._most = rows.probabilities.min(), rows.probabilities.max()
-        self.certain = np.flatnonzero(rows.probabilities == 1)
 
-    def reach(self, choices: Choices, chances: Floats) -> Reach:
-        """`chances` are the policy's for the logged actions."""
+    def reach(self, choices: Choices) -> Reach:
+        chances = choices.of_actions(self._chosen)
         if self._distributions is not None:
             return self._stated_reach(choices, chances, self._distributions)
         supported = Choices(choices.table.multiply(self._available).tocsr(), choices.which)
@@ -45,22 +49,23 @@ class Logger:
             supported = Choices(table - table.multiply(self._excluded), np.arange(len(chances)))
         shares = np.round(1 - supported.table.sum(axis=1), 9)
         blind = supported.per_row(shares) if shares.any() else 0.0
-        if len(self.certain):
+        if len(self._rows.certain):
             blind = np.full(len(chances), blind)
-            blind[self.certain] = 1 - chances[self.certain]
-        return Reach(supported, blind, self._support)
+            blind[self._rows.certain] = 1 - chances[self._rows.certain]
+        return Reach(np.divide(chances, self._rows.probabilities, out=chances), blind, supported)
 
     def _stated_reach(self, choices: Choices, chances: Floats, stated: csr_array) -> Reach:
         """A choice is out of reach if one row of it would outweigh the whole log."""
         rows = len(chances)
         wanted = choices.expanded(rows)
         weights = wanted.multiply(_reciprocal(stated))
-        weights.data[weights.data > max(rows, _LIGHT_WEIGHT)] = 0
+        weights.data[weights.data > max(self._rows.total, _LIGHT_WEIGHT)] = 0
         supported = weights.multiply(stated).tocsr()
         blind = np.round(1 - supported.sum(axis=1), 9)
-        seen_all = weights.max() <= 2 * (chances / self._rows.probabilities).max()
+        logged = chances / self._rows.probabilities
+        seen_all = weights.max() <= 2 * logged.max()
         support = Support.FULL if seen_all else Support.THIN
-        return Reach(Choices(supported, np.arange(rows)), blind, support)
+        return Reach(logged, blind, Choices(supported, np.arange(rows)), support)
 
     @cached_property
     def _distributions(self) -> csr_array | None:
@@ -85,7 +90,7 @@ class Logger:
         rows = self._rows
         sizes = rows.uniform.per_row(np.array([len(offer) for offer in rows.offers], float))
         chances = rows.probabilities if np.ndim(sizes) else np.array([self._least, self._most])
-        return bool(np.abs(chances * sizes - 1).max() < _ROUNDING)
+        return bool(np.abs(chances * sizes - 1).max() < ROUNDING)
 
     @cached_property
     def _constant_chances(self) -> Floats | None:
@@ -96,23 +101,30 @@ class Logger:
                 chances[self._chosen[part]] = probabilities[part]
             if not np.array_equal(chances.take(self._chosen[part]), probabilities[part]):
                 return None
-        return chances if abs(chances.sum() - 1) < _ROUNDING else None
+        return chances if abs(chances.sum() - 1) < ROUNDING else None
 
     @cached_property
     def _available(self) -> Floats:
         """1 for an action within reach. One never chosen is not, unless many are chosen once."""
         times = self._rows.times_chosen
-        if times.all() or np.mean(times[self._chosen] == 1) > 0.05 or self._is_uniform:
+        if not self._rows.is_whole or times.all():
+            return np.ones(len(times))
+        if np.mean(times[self._chosen] == 1) > 0.05 or self._is_uniform:
             return np.ones(len(times))
         return (times > 0).astype(float)
 
     @cached_property
     def _excluded(self) -> csr_array | None:
         """Where offers differ from row to row, they already say what was ruled out."""
-        return None if self.is_fixed or len(self._rows.offers) > 1 else excluded(self._rows)
+        rows = self._rows
+        return (
+            excluded(rows)
+            if rows.is_whole and not self.is_fixed and len(rows.offers) == 1
+            else None
+        )
 
     @cached_property
-    def _support(self) -> Support:
+    def support(self) -> Support:
         rows = self._rows
         if self.is_fixed:
             return Support.FULL
@@ -121,9 +133,11 @@ class Logger:
         if self._excluded is not None:
             offered = np.maximum(offered - self._excluded.sum(axis=1), 1)
         weights = 1 / (rows.probabilities * offered)
-        weights[self.certain] = 1.0
+        weights[self._rows.certain] = 1.0
+        if rows.batch.weights is not None:
+            weights = 1 + (weights - 1) * rows.batch.weights / rows.batch.weights.mean()
         errors = standard_errors_above(weights.sum(), weights @ weights, len(rows))
-        if errors < -IMPLAUSIBLE and weights.mean() < 1 - _ROUNDING:
+        if errors < -IMPLAUSIBLE and weights.mean() < 1 - ROUNDING:
             return Support.GAPS
         fewest, most = int(np.min(offered)), int(np.max(offered))
         proved = fewest == most and leaves_none_out(rows.probabilities, most)
@@ -132,9 +146,6 @@ class Logger:
     @cached_property
     def contradiction(self) -> str | None:
         """How the probabilities disagree with the logged actions, if they do."""
-        rows = self._rows
-        if rows.estimated_probabilities:
-            return None
         return self._chosen_too_often() or self._leader_chosen_too_often()
 
     def _chosen_too_often(self) -> str | None:
@@ -148,7 +159,7 @@ class Logger:
         totals, squares = self._inverse_sums()
         excess = totals / offered
         errors = standard_errors_above(totals, squares, offered)
-        errors[excess < 1 + 2 * _ROUNDING] = 0
+        errors[excess < 1 + 2 * ROUNDING] = 0
         worst = int(errors.argmax())
         if errors[worst] <= IMPLAUSIBLE:
             return None
@@ -173,15 +184,17 @@ class Logger:
     def _leader_chosen_too_often(self) -> str | None:
         """Rows with a probability above a half imply others, where that action was not drawn."""
         probabilities = self._rows.probabilities
-        leaders = np.compress(probabilities > 0.5 + _ROUNDING, probabilities)
-        odds = (1 - leaders) / leaders
-        implied, others = float(odds.sum()), len(probabilities) - len(leaders)
-        noise = IMPLAUSIBLE * float(np.sqrt(odds @ odds + implied))
-        if implied - others <= max(noise, _ROUNDING / 2 * len(leaders)):
+        counts = np.broadcast_to(self._rows.counts, probabilities.shape)
+        leads = probabilities > 0.5 + ROUNDING
+        chances, own = probabilities[leads], counts[leads]
+        odds, leaders = own * (1 - chances) / chances, float(own.sum())
+        implied, others = float(odds.sum()), float(counts.sum()) - leaders
+        noise = IMPLAUSIBLE * float(np.sqrt(odds @ odds + odds @ own))
+        if implied - others <= max(noise, ROUNDING / 2 * leaders):
             return None
         return (
-            f"{len(leaders):,} rows took the likeliest action, so about {implied:,.0f} should "
-            f"have taken another, but {others:,} did"
+            f"{leaders:,.0f} rows took the likeliest action, so about {implied:,.0f} should "
+            f"have taken another, but {others:,.0f} did"
         )
 
 

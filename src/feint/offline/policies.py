@@ -3,6 +3,8 @@
 import reprlib
 from array import array
 from collections.abc import Callable, Mapping
+from enum import Enum
+from functools import partial
 from itertools import chain, compress, islice, repeat
 from numbers import Integral
 from typing import Any, NoReturn
@@ -14,7 +16,7 @@ from feint.formats import Offer
 from feint.formats.log import not_offered
 from feint.formats.table import Action, Integers
 from feint.offline.choices import Choices
-from feint.offline.merging import each_context
+from feint.offline.contexts import each_context
 from feint.offline.rows import Rows
 
 _TOLERANCE = 1e-4  # leaves room for single precision, and for six decimals
@@ -22,43 +24,112 @@ _ANSWERS_AT_ONCE = 8192
 _NAMES = frozenset({str, int, np.str_, np.int64})
 
 
+class Builtin(Enum):
+    """Policies that no action's name can be mistaken for."""
+
+    UNIFORM = "uniform"
+    LOGGED = "as logged"
+
+
+def is_uniform(policy: Any, rows: Rows) -> bool:
+    named = isinstance(policy, str) and policy == "uniform" and policy not in rows.index
+    return named or policy is Builtin.UNIFORM
+
+
 class Offered(tuple[Action, ...]):
     """A row's actions as a policy receives them. `features` maps each to its own, if logged."""
 
     features: Mapping[Action, Any]
+    slot: int  # from 0
 
     @classmethod
-    def of(cls, offer: Offer) -> "Offered":
+    def of(cls, slot: int, offer: Offer) -> "Offered":
         offered = cls(offer.actions)
+        offered.slot = slot
         offered.features = dict(zip(offer.actions, offer.features or (), strict=False))
         return offered
 
 
-def fixed_action(rows: Rows, action: Action) -> Choices:
+def choices_of(rows: Rows, policy: Any) -> list[Choices]:
+    """By slot. A lone action takes the first slot, and leaves the others to the logger."""
+    first, *later = rows.by_slot
+    if is_uniform(policy, rows):
+        return [slot.uniform for slot in rows.by_slot]
+    if isinstance(policy, str | Integral) and not isinstance(policy, bool):
+        return [_fixed_action(first, policy if isinstance(policy, str) else int(policy))]
+    if not (callable(policy) or isinstance(policy, Mapping) or _is_ranking(policy)):
+        raise TypeError(
+            f"The policy is {reprlib.repr(policy)}, but must be an action, a list of actions, a "
+            "mapping from action to probability, a function (context, actions), or a Bandit."
+        )
+    function = policy if callable(policy) else lambda *_: policy
+    return [
+        _fixed_distribution(first, policy)
+        if isinstance(policy, Mapping)
+        else _from_function(first, function),
+        *(_from_function(slot, partial(_among_the_rest, function, rows)) for slot in later),
+    ]
+
+
+def _among_the_rest(
+    policy: Callable[[Any, Any], Any], rows: Rows, context: Any, offer: Offered
+) -> Any:
+    """In a later slot, the policy's answer without the actions that are taken already."""
+    answer = _own(policy(context, offer), offer, rows)
+    chances = {answer: 1.0} if type(answer) in _NAMES else answer
+    if not _has_numbers(chances):
+        return answer[0] if isinstance(answer, list) else answer
+    rest = {a: chance for a, chance in chances.items() if a in offer or a not in rows.index}
+    if len(rest) == len(chances):
+        return answer
+    total = sum(rest.values())
+    return {action: chance / total for action, chance in rest.items()} if total else _even(offer)
+
+
+def _even(offer: Offered) -> dict[Action, float]:
+    return dict.fromkeys(offer, 1 / len(offer))
+
+
+def _is_ranking(answer: Any) -> bool:
+    return (
+        isinstance(answer, list | tuple) and bool(answer) and _NAMES.issuperset(map(type, answer))
+    )
+
+
+def _fixed_action(rows: Rows, action: Action) -> Choices:
     """Always `action`, or an even draw in the rows that did not offer it."""
     if action not in rows.index:
         _refuse_unknown(action, rows.actions, rows.batch.source)
-    return rows.even_among([(action,) if action in offer else offer for offer in rows.offers])
+    even, column = rows.uniform.table, rows.index[action]
+    offering = even[:, [column]].toarray() > 0
+    places = np.flatnonzero(offering)
+    own = csr_array((np.ones(len(places)), (places, np.full(len(places), column))), even.shape)
+    if offering.all():
+        return Choices(own[:1])
+    return Choices((own + even.multiply(~offering)).tocsr(), rows.uniform.which)
 
 
-def fixed_distribution(rows: Rows, chances: Mapping[Action, float]) -> Choices:
+def _fixed_distribution(rows: Rows, chances: Mapping[Action, float]) -> Choices:
     which = rows.offer_of_row
     first_rows = np.zeros(1, int) if which is None else np.unique(which, return_index=True)[1]
     # One copy for each distinct offer is checked, and the first then stands for all.
     return Choices(_distributions(rows, [dict(chances)] * len(first_rows), first_rows)[:1])
 
 
-def from_function(rows: Rows, policy: Callable[[Any, Any], Any]) -> Choices:
+def _from_function(rows: Rows, policy: Callable[[Any, Any], Any]) -> Choices:
     """Call `policy(context, actions)` on every row."""
     shared = rows.batch.offers or Offer(rows.offers[0])
-    offered = map(Offered.of, shared) if isinstance(shared, list) else repeat(Offered.of(shared))
+    of = partial(Offered.of, rows.slot)
+    offered = map(of, shared) if isinstance(shared, list) else repeat(of(shared))
     rounds = zip(each_context(rows.batch.contexts), offered, strict=False)
     # The table starts with a row for each lone action, and every mapping adds one.
     tables, height = [eye_array(len(rows.actions), format="csr")], len(rows.actions)
     which = np.empty(len(rows), int)
     for start in range(0, len(rows), _ANSWERS_AT_ONCE):
         answers = [
-            answer if type(answer := policy(context, offer)) in _NAMES else _own(answer)
+            answer
+            if type(answer := policy(context, offer)) in _NAMES
+            else _own(answer, offer, rows)
             for context, offer in islice(rounds, _ANSWERS_AT_ONCE)
         ]
         stop = start + len(answers)
@@ -73,12 +144,16 @@ def from_function(rows: Rows, policy: Callable[[Any, Any], Any]) -> Choices:
     return Choices(table, (used.cumsum() - 1)[which] if table.shape[0] > 1 else None)
 
 
-def _own(answer: Any) -> Any:
+def _own(answer: Any, offer: Offered, rows: Rows) -> Any:
     """A plain copy, since a policy may fill the same mapping again. Anything else is in a list."""
     if type(answer) is dict or isinstance(answer, Mapping):
         return dict(answer)
     if isinstance(answer, str | Integral) and not isinstance(answer, bool):
         return str.__str__(answer) if isinstance(answer, str) else int(answer)
+    if _is_ranking(answer):
+        # An action that the log does not know is passed on, to be refused by name.
+        open_ones = (action for action in answer if action in offer or action not in rows.index)
+        return next(open_ones, _even(offer))
     return [answer]
 
 

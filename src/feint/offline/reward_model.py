@@ -4,6 +4,7 @@ A logger that learns lets a reward shape the later actions, so a model that had 
 would bias the doubly robust estimate. Only a logger known to be fixed has its rows cross-fitted.
 """
 
+import copy
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
@@ -11,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.sparse import csr_array
 
-from feint.formats.table import Floats, Integers
+from feint.formats.table import Contexts, Floats, Integers
 from feint.offline.choices import Choices
 from feint.offline.design import Matrix
 from feint.offline.rows import Rows
@@ -19,16 +20,16 @@ from feint.offline.rows import Rows
 TRAINING_ROWS = 20_000
 _GROUPS = 128  # the rarest actions share the last one
 _FOLDS = 8
-_LARGEST_BLOCK = 32_768
+LARGEST_BLOCK = 32_768
 _PENALTIES = np.geomspace(0.3, 1e5, 12)
 _ROWS_OF_PRIOR = 2.0
 
 
-def growing_blocks(rows: int, first: int, growth: float = 1.3) -> list[slice]:
+def _growing_blocks(rows: int, first: int, growth: float = 1.3) -> list[slice]:
     """Runs of rows: `first` long at least, and then short beside all that came before."""
     edges = [0, min(first, rows)]
     while edges[-1] < rows:
-        step = max(min(int(edges[-1] * (growth - 1)), _LARGEST_BLOCK), first)
+        step = max(min(int(edges[-1] * (growth - 1)), LARGEST_BLOCK), first)
         edges.append(min(edges[-1] + step, rows))
     return [slice(*pair) for pair in pairwise(edges)]
 
@@ -42,11 +43,11 @@ class RewardModel:
         self._design, self._chosen = rows.design, rows.batch.chosen
         size = min(len(rows), TRAINING_ROWS)
         if cross_fit:
-            early = growing_blocks(size, size // _FOLDS + 1, growth=1)
+            early = _growing_blocks(size, size // _FOLDS + 1, growth=1)
         else:
-            early = growing_blocks(size, max(16, len(rows) // 500))
-        late = range(size, len(rows), _LARGEST_BLOCK)
-        self.blocks = early + [slice(start, start + _LARGEST_BLOCK) for start in late]
+            early = _growing_blocks(size, max(16, len(rows) // 500))
+        late = range(size, len(rows), LARGEST_BLOCK)
+        self.blocks = early + [slice(start, start + LARGEST_BLOCK) for start in late]
 
         head = _with_intercept(self._design[:size])
         groups, rewards = self._group_of[self._chosen[:size]], rows.rewards[:size]
@@ -55,7 +56,7 @@ class RewardModel:
         others = grams.sum(axis=0) - grams if cross_fit else grams.cumsum(axis=0) - grams
         self._matrices = [head[block] for block in early]
         *fitted, final = _fit(np.concatenate([others, grams.sum(axis=0, keepdims=True)]))
-        self._coefficients = fitted + [final] * len(late)
+        self._coefficients, self._final = fitted + [final] * len(late), final
 
         guesses = map(self._logged, early, self._matrices, self._coefficients)
         errors = (rewards - np.concatenate(list(guesses)))[size // 2 :]
@@ -65,6 +66,17 @@ class RewardModel:
         # A context that gives the reward whatever the action is almost surely a copy of it.
         self.copies_reward = bool(size > 4 * len(total) and unexplained < 0.01 * rewards.var())
         self.explained = 1 - float(errors.var()) / spread if spread else 0.0
+
+    def on(self, contexts: Contexts, chosen: Integers) -> "RewardModel":
+        """The last model, for other rows of the same log."""
+        other = copy.copy(self)
+        vars(other).pop("predicted", None)
+        other._design, other._chosen, other._matrices = self._design.on(contexts), chosen, []
+        other.blocks = [
+            slice(at, at + LARGEST_BLOCK) for at in range(0, len(chosen), LARGEST_BLOCK)
+        ]
+        other._coefficients = [self._final] * len(other.blocks)
+        return other
 
     def _logged(self, block: slice, matrix: Matrix, coefficients: Matrix) -> Matrix:
         own = np.take(coefficients, self._group_of[self._chosen[block]], axis=0)

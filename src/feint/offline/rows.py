@@ -2,61 +2,140 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from feint.formats import Batch, Offer
 from feint.formats.table import Action, Floats, Integers, sorted_actions
 from feint.offline.choices import Choices
 from feint.offline.design import Design
-from feint.offline.propensities import estimated_probabilities
+from feint.offline.pages import page_starts, remaining_offers, repeats_an_action, take_pages
 
 # Beyond this many standard errors, a log-wide check does not blame chance.
 IMPLAUSIBLE = 5.0
+LARGEST_WEIGHT = 1e30  # Its cube must stay finite.
 _ROWS_CHECKED = 100_000
-_SMALLEST_PROBABILITY = 1e-30  # the cube of a weight must stay finite
+
+
+class Scale(NamedTuple):
+    """Rewards are summed on a scale of their own, where they are small and centred."""
+
+    unit: float
+    centre: float
+
+    @property
+    def origin(self) -> float:
+        return self.centre * self.unit
+
+    def own(self, reward: float) -> float:
+        return reward / self.unit - self.centre
+
+
+class Layout(NamedTuple):
+    """What all the chunks of a log have in common."""
+
+    total: int  # rows
+    chosen: list[Action]
+    only_offered: list[Action]
+    scale: Scale
+    repeats_actions: bool  # within a page
+
+    @classmethod
+    def of(
+        cls, batch: Batch, total: int, actions: tuple[list[Action], list[Action]] | None = None
+    ) -> Self:
+        """From a whole log, or from a sample and all the `actions`."""
+        if batch.interval:
+            actions = [], []
+        elif actions is None:
+            offered = set[Action]().union(*(offer.actions for offer in batch.distinct_offers()))
+            actions = list(batch.actions), sorted_actions(offered - {*batch.actions})
+        worst, best = float(batch.rewards.min()), float(batch.rewards.max())
+        unit = best / 2 - worst / 2 or abs(best) or 1.0
+        scale = Scale(unit, float(np.average(batch.rewards / unit, weights=batch.weights)))
+        return cls(total, *actions, scale, batch.slate or repeats_an_action(batch))
 
 
 class Rows:
-    """A log made ready for many policies. `notes` says what was left out or assumed.
+    """Usable rows, made ready for many policies. `rewards` are on the layout's scale."""
 
-    `rewards` are on a scale of their own: the log's are `origin + unit * rewards`.
-    """
+    earlier: Integers  # For a later slot: where each row's page is among the slot before's rows.
 
-    def __init__(self, batch: Batch, estimate_probabilities: bool = False) -> None:
-        self.notes: list[str] = []
-        self.estimated_probabilities = estimate_probabilities
-        batch = self._usable(batch)
-        if estimate_probabilities:
-            batch = replace(batch, probabilities=estimated_probabilities(batch), distributions=None)
-            self.notes.append(
-                "The probabilities are estimated from the context, not logged. The result holds "
-                "only if the context has everything that the logger looked at, and the interval "
-                "leaves out the error of that estimate."
-            )
-        self.batch = batch = _in_decision_order(batch)
-        self.probabilities = probabilities_of(batch)
-        if self.probabilities.min() < _SMALLEST_PROBABILITY:
-            self.probabilities = np.maximum(self.probabilities, _SMALLEST_PROBABILITY)
-        self.counts = 1.0 if batch.weights is None else batch.weights
-        self.offers, self.offer_of_row = _distinct_offers(batch)
-        offered = {action for offer in self.offers for action in offer}
-        self.actions: list[Action] = [*batch.actions, *sorted_actions(offered - {*batch.actions})]
+    def __init__(self, batch: Batch, layout: Layout, in_order: bool = True, slot: int = 0) -> None:
+        self.layout, self.total, self.slot = layout, layout.total, slot
+        self.actions = layout.chosen + layout.only_offered
         self.index = {action: position for position, action in enumerate(self.actions)}
-
-        worst, best = float(batch.rewards.min()), float(batch.rewards.max())
-        self.unit = best / 2 - worst / 2 or abs(best) or 1.0
-        self.rewards: Floats = batch.rewards / self.unit
-        self._centre = float(self.rewards.mean())
-        self.rewards -= self._centre
-        self.origin = self._centre * self.unit
+        self.is_whole = len(batch) >= layout.total  # or else a sample, or a chunk
+        self.states_offers = batch.offers is not None
+        if not batch.interval and batch.actions != layout.chosen:
+            places = np.array([self.index[action] for action in batch.actions])
+            batch = replace(batch, actions=layout.chosen, chosen=places[batch.chosen])
+        ordered = _in_decision_order(batch) if in_order else batch
+        self.was_reordered, batch = ordered is not batch, ordered
+        ranks = batch.slots is not None and not (layout.repeats_actions or batch.interval)
+        if ranks and not isinstance(batch.offers, list) and batch.distributions is None:
+            batch = replace(batch, offers=remaining_offers(batch, self._only_offer(batch)))
+        self.batch, self.probabilities = batch, probabilities_of(batch)
+        if self.probabilities.min() < 1 / LARGEST_WEIGHT:
+            self.probabilities = np.maximum(self.probabilities, 1 / LARGEST_WEIGHT)
+        self.rewards: Floats = batch.rewards / layout.scale.unit
+        self.rewards -= layout.scale.centre
+        self.counts = 1.0 if batch.weights is None else batch.weights
+        # Only clicks tell how the decisions that a row counts differ among themselves.
+        self.separate = batch.counts is not None and bool(np.isin(batch.rewards, (0, 1)).all())
 
     def __len__(self) -> int:
         return len(self.batch)
 
-    def to_own_scale(self, reward: float) -> float:
-        return reward / self.unit - self._centre
+    @property
+    def by_slot(self) -> list["Rows"]:
+        # Caching the first answer would make a cycle, which keeps each chunk in memory.
+        return [self] if self.batch.slots is None else self._slots
+
+    @cached_property
+    def _slots(self) -> list["Rows"]:
+        slots = self.batch.slots
+        assert slots is not None
+        each: list[Rows] = []
+        before = np.empty(0, int)
+        for slot in range(slots.max() + 1):
+            at = np.flatnonzero(slots == slot)
+            each.append(Rows(replace(self.batch.take(at), slots=None), self.layout, False, slot))
+            each[-1].earlier, each[-1].is_whole = before.searchsorted(at - 1), self.is_whole
+            before = at
+        return each
+
+    @property
+    def offers(self) -> list[tuple[Action, ...]]:
+        """The distinct ones."""
+        return self._offers[0]
+
+    @property
+    def offer_of_row(self) -> Integers | None:
+        return self._offers[1]
+
+    @cached_property
+    def _offers(self) -> tuple[list[tuple[Action, ...]], Integers | None]:
+        batch = self.batch
+        if not isinstance(batch.offers, list):
+            return [tuple(self._only_offer(batch).actions)], None
+        seen: dict[tuple[Action, ...], int] = {}
+        number = {
+            id(offer): seen.setdefault(tuple(offer.actions), len(seen))
+            for offer in batch.distinct_offers()
+        }
+        which = np.array([number[id(offer)] for offer in batch.offers])
+        return list(seen), which if len(seen) > 1 else None
+
+    def _only_offer(self, batch: Batch) -> Offer:
+        stated = batch.offers
+        return stated if isinstance(stated, Offer) else Offer(sorted_actions(self.layout.chosen))
+
+    @cached_property
+    def certain(self) -> Integers:
+        """The rows in which the logger had one choice."""
+        return np.flatnonzero(self.probabilities == 1)
 
     @cached_property
     def times_chosen(self) -> Integers:
@@ -64,49 +143,14 @@ class Rows:
 
     @cached_property
     def uniform(self) -> Choices:
-        return self.even_among(self.offers)
-
-    def even_among(self, offers: list[tuple[Action, ...]]) -> Choices:
-        """An even chance for each action, given the actions to take for each distinct offer."""
-        columns = [[self.index[action] for action in offer] for offer in offers]
+        """An even chance for each offered action."""
+        columns = [list(map(self.index.__getitem__, offer)) for offer in self.offers]
         chances = ([1 / len(offer)] * len(offer) for offer in columns)
         return Choices.of(columns, chances, len(self.actions), self.offer_of_row)
 
     @cached_property
     def design(self) -> Design:
         return Design(self.batch.contexts)
-
-    def _usable(self, batch: Batch) -> Batch:
-        if batch.randomised is not None:
-            batch = self._without(
-                batch,
-                ~batch.randomised,
-                "they were not drawn with their logged probabilities, as in apprentice mode",
-            )
-        if batch.slots is not None:
-            batch = self._without(
-                batch,
-                batch.slots > 0,
-                "they fill later slots of a ranking, whose probabilities depend on the earlier "
-                "slots. The estimate is for the first slot",
-            )
-        if len(batch) < 2:
-            raise ValueError(
-                " ".join(
-                    [
-                        f"{batch.source} has {'one usable row' if len(batch) else 'no usable rows'}"
-                        ", but an interval needs at least two. Log more randomised decisions.",
-                        *self.notes,
-                    ]
-                )
-            )
-        return batch
-
-    def _without(self, batch: Batch, unusable: NDArray[np.bool_], reason: str) -> Batch:
-        if not unusable.any():
-            return batch
-        self.notes.append(f"Left out {unusable.sum():,} of {len(batch):,} rows: {reason}.")
-        return batch.take(np.flatnonzero(~unusable))
 
 
 def probabilities_of(batch: Batch) -> Floats:
@@ -121,11 +165,13 @@ def probabilities_of(batch: Batch) -> Floats:
 
 def _in_decision_order(batch: Batch) -> Batch:
     """Sort by time if known. Shuffle a log sorted by outcome, where position betrays the row."""
-    times = batch.times
-    if times is not None and np.isfinite(times).all() and (np.diff(times) < 0).any():
-        batch = batch.take(np.argsort(times, kind="stable"))
-    if _sorted_by_outcome(batch):
-        return batch.take(np.random.default_rng(0).permutation(len(batch)))
+    if batch.times is not None:
+        times = batch.times[page_starts(batch)]
+        if np.isfinite(times).all() and (np.diff(times) < 0).any():
+            batch = take_pages(batch, np.argsort(times, kind="stable"))
+    firsts = batch if batch.slots is None else batch.take(page_starts(batch))
+    if _sorted_by_outcome(firsts):
+        return take_pages(batch, np.random.default_rng(0).permutation(len(firsts)))
     return batch
 
 
@@ -148,11 +194,3 @@ def standard_errors_above(
     """How far the sum of some rows' weights exceeds their number, given their sum of squares."""
     variance = np.maximum(squares - np.square(total) / np.maximum(rows, 1), 0)
     return np.asarray((total - rows) / np.sqrt(variance + 1))
-
-
-def _distinct_offers(batch: Batch) -> tuple[list[tuple[Action, ...]], Integers | None]:
-    if not isinstance(batch.offers, list):
-        return [tuple((batch.offers or Offer(sorted_actions(batch.actions))).actions)], None
-    seen: dict[tuple[Action, ...], int] = {}
-    which = [seen.setdefault(tuple(offer.actions), len(seen)) for offer in batch.offers]
-    return list(seen), np.array(which) if len(seen) > 1 else None

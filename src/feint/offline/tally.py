@@ -26,6 +26,7 @@ class Sample(NamedTuple):
     expected: Floats | float = 0.0  # the same, summed over the policy's supported choices
     blind: Floats | float = 0.0  # the policy's chance of actions that the logger could not take
     counts: Floats | float = 1.0  # how many decisions a row stands for
+    separate: bool = False  # whether those are independent, or else one draw that counts for many
 
     def take(self, rows: slice) -> "Sample":
         return Sample._make(part[rows] if isinstance(part, np.ndarray) else part for part in self)
@@ -40,6 +41,10 @@ def _largest(kept: Floats, more: Floats, count: int) -> Floats:
 
 def _widened(ends: Floats, more: Floats) -> Floats:
     return np.array([more.min(initial=ends[0]), more.max(initial=ends[1])])
+
+
+def _spanning(one: Floats, other: Floats) -> Floats:
+    return np.array([min(one[0], other[0]), max(one[1], other[1])])
 
 
 @dataclass
@@ -59,33 +64,61 @@ class Tally:
     predicted_range: Floats = field(default_factory=lambda: np.array([np.inf, -np.inf]))
     residual_range: Floats = field(default_factory=lambda: np.array([np.inf, -np.inf]))
 
+    @classmethod
+    def of(cls, sample: Sample) -> "Tally":
+        return cls().add(sample)
+
+    def merged(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.rows + other.rows,
+            self.sums + other.sums,
+            self.squares + other.squares,
+            self.cubes + other.cubes,
+            self.weighted + other.weighted,
+            _largest(self.heaviest, other.heaviest, _HEAVIEST_KEPT),
+            _largest(self.best_rewards, other.best_rewards, _EXTREMES_KEPT),
+            _largest(self.negated_worst_rewards, other.negated_worst_rewards, _EXTREMES_KEPT),
+            _spanning(self.predicted_range, other.predicted_range),
+            _spanning(self.residual_range, other.residual_range),
+        )
+
     def add(self, sample: Sample) -> "Tally":
         for start in range(0, len(sample.rewards), _CHUNK):
             self._add_chunk(sample.take(slice(start, start + _CHUNK)))
         return self
 
     def _add_chunk(self, sample: Sample) -> None:
-        weights, rewards, predicted, expected, blind, counts = sample
+        weights, rewards, predicted, expected, blind, counts, separate = sample
         modelled = isinstance(predicted, np.ndarray)
         residuals = rewards - predicted if modelled else rewards
         gains = weights * residuals
         columns = {1: gains + expected if modelled else gains, 2: 1.0 - blind - weights, 4: rewards}
         if isinstance(blind, np.ndarray) or blind:
             columns[3] = np.full(len(rewards), blind)
+        each = weights  # of one draw
+        repeats = counts if separate and isinstance(counts, np.ndarray) else None
         if isinstance(counts, np.ndarray):
-            columns = {0: counts} | {index: counts * column for index, column in columns.items()}
             weights, gains = weights * counts, gains * counts
-        self.rows += len(rewards)
-        self._add_products(columns, len(rewards))
+            if repeats is None:
+                columns, each = (
+                    {0: counts} | {at: counts * one for at, one in columns.items()},
+                    weights,
+                )
+        draws = len(rewards) if repeats is None else round(repeats.sum())
+        self.rows += draws
+        self._add_products(columns, draws, repeats)
         earned = weights * rewards
         self.weighted += (
             weights.sum(),
-            weights @ weights,
+            weights @ each,
             gains.sum(),
             earned.sum(),
             earned @ rewards,
         )
-        self.heaviest = _largest(self.heaviest, weights, _HEAVIEST_KEPT)
+        if repeats is not None:
+            top = np.argsort(each)[-_HEAVIEST_KEPT:]
+            each = np.repeat(each[top], np.minimum(repeats[top], _HEAVIEST_KEPT).astype(int))
+        self.heaviest = _largest(self.heaviest, each, _HEAVIEST_KEPT)
         self.best_rewards = _largest(self.best_rewards, rewards, _EXTREMES_KEPT)
         self.negated_worst_rewards = _largest(self.negated_worst_rewards, -rewards, _EXTREMES_KEPT)
         if modelled:
@@ -95,16 +128,17 @@ class Tally:
             self.predicted_range = np.zeros(2)
             self.residual_range = np.array([-self.negated_worst_rewards[0], self.best_rewards[0]])
 
-    def _add_products(self, columns: dict[int, Floats], rows: int) -> None:
+    def _add_products(self, columns: dict[int, Floats], rows: int, repeats: Floats | None) -> None:
         """A column that is left out is 0 throughout, but the first is then 1."""
         sums, squares, cubes = np.zeros(5), np.zeros((5, 5)), np.zeros((5, 5, 5))
+        counted = columns if repeats is None else {at: repeats * one for at, one in columns.items()}
         for first, second in combinations_with_replacement(sorted(columns), 2):
-            pair = columns[first] * columns[second]
-            squares[first, second] = columns[first] @ columns[second]
+            pair = counted[first] * columns[second]
+            squares[first, second] = counted[first] @ columns[second]
             for third in columns:
                 if third >= second:
                     cubes[first, second, third] = pair @ columns[third]
-        for index, column in columns.items():
+        for index, column in counted.items():
             sums[index] = column.sum()
         if 0 not in columns:
             sums[0] = rows

@@ -6,6 +6,7 @@ the bandit's marks can: by Markov's inequality, the bet rarely pays on a fresh l
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from scipy.special import gammaln
@@ -15,6 +16,7 @@ from feint.features.keys import action_key
 from feint.formats import Batch
 from feint.formats.streams import context_block
 from feint.formats.table import Floats, Integers
+from feint.offline.rows import probabilities_of
 
 _STAKES = (0.1, 0.5, 0.95)
 _FALSE_ALARM = 1e-5
@@ -22,39 +24,58 @@ _PROOF = math.log(2 * len(_STAKES) / _FALSE_ALARM)
 _MARGIN = 10.0  # the evidence that the rows left out after the last learned one would have given
 
 
-def first_unseen_row(batch: Batch, probabilities: Floats, learned: Provenance) -> int:
-    """The row from which on the log is new to the bandit. It may be past the end."""
-    keys = np.array([action_key(action) for action in batch.actions])
-    contexts = context_block(batch)
-    marks, checksums = np.zeros((2, len(batch)), np.int64)
-    Provenance().trace(contexts, keys[batch.chosen], np.array(batch.rewards), marks, checksums)
-    if _starts_with_all(learned, marks, checksums):
-        return learned.rows
+def first_unseen_row(batches: Iterable[Batch], learned: Provenance) -> tuple[int, int]:
+    """The row from which on the log is new to the bandit, perhaps past the end, and its length."""
+    tracer, remembered, start = Provenance(), learned.marks[learned.marks != 0], 0
+    bets = [_Bet(shift) for shift in (ACTION_BITS, ACTION_BITS + KEY_BITS)]
+    unmet, log_chance, same_start = remembered, 0.0, False
+    for batch in batches:
+        keys = np.array([action_key(action) for action in batch.actions])
+        marks, checksums = np.zeros((2, len(batch)), np.int64)
+        before, rewards = tracer.checksum, np.array(batch.rewards)
+        tracer.trace(context_block(batch), keys[batch.chosen], rewards, marks, checksums)
+        if (size := learned.rows - start) > 0:
+            unmet = unmet[~np.isin(unmet, marks[:size])]
+            if size <= len(batch) and checksums[size - 1] == learned.checksum:
+                # The same rows, and either in the same order or too varied to be so by chance.
+                log_chance += _log_chance_of(np.diff(checksums[:size], prepend=before))
+                same_start = not len(unmet) or log_chance < math.log(_FALSE_ALARM)
+            elif not start:
+                log_chance = _log_chance_of(np.diff(checksums, prepend=0)) * (size > len(batch))
+        codes = keys % 2**ACTION_BITS
+        chances = np.bincount(codes)[codes][batch.chosen] * probabilities_of(batch)
+        for bet in bets:
+            bet.place(marks, remembered, chances, start)
+        start += len(batch)
+    return learned.rows if same_start else max(bet.first_unseen() for bet in bets), start
 
-    codes = keys % 2**ACTION_BITS
-    sharing_code = np.bincount(codes)[codes][batch.chosen]
-    first = 0
-    for shift in (ACTION_BITS, ACTION_BITS + KEY_BITS):
-        rows, chances = _foretold(marks, learned.marks[learned.marks != 0], shift)
-        odds = chances / sharing_code[rows] / probabilities[rows]
-        evidence = np.log1p(np.outer(_STAKES, odds - 1))
-        best = evidence[evidence.sum(axis=1).argmax()].cumsum()
-        if len(rows) and best[-1] > _PROOF:
-            end = rows[len(rows) - 1 - best[::-1].argmax()] + 1
-            first = max(first, math.ceil(end * (1 + _MARGIN / best.max())))
-    return first
+
+def _log_chance_of(hashes: Integers) -> float:
+    """The most likely that fresh rows could be to come in exactly these numbers."""
+    size, counts = len(hashes), np.unique(hashes & CHECKSUM_MASK, return_counts=True)[1]
+    return float(gammaln(size + 1) + np.sum(counts * np.log(counts / size) - gammaln(counts + 1)))
 
 
-def _starts_with_all(learned: Provenance, marks: Integers, checksums: Integers) -> bool:
-    """Whether the log's first rows are the learned ones, and not alike by coincidence."""
-    size = learned.rows
-    if size > len(marks) or checksums[size - 1] != learned.checksum:
-        return False
-    if np.isin(learned.marks[learned.marks != 0], marks[:size]).all():
-        return True  # in the same order, too
-    _, counts = np.unique(np.diff(checksums[:size], prepend=0) & CHECKSUM_MASK, return_counts=True)
-    chance = gammaln(size + 1) + np.sum(counts * np.log(counts / size) - gammaln(counts + 1))
-    return bool(chance < math.log(_FALSE_ALARM))
+class _Bet:
+    """For each stake, the evidence so far, and where it was highest."""
+
+    def __init__(self, shift: int) -> None:
+        self._shift = shift
+        self._evidence, self._highest, self._end = np.zeros((3, len(_STAKES)))
+
+    def place(self, marks: Integers, remembered: Integers, chances: Floats, start: int) -> None:
+        rows, foretold = _foretold(marks, remembered, self._shift)
+        for at, stake in enumerate(_STAKES if len(rows) else ()):
+            path = self._evidence[at] + np.log1p(stake * (foretold / chances[rows] - 1)).cumsum()
+            self._evidence[at], peak = path[-1], len(rows) - 1 - path[::-1].argmax()
+            if path[peak] >= self._highest[at]:
+                self._highest[at], self._end[at] = path[peak], start + rows[peak] + 1
+
+    def first_unseen(self) -> int:
+        best = self._evidence.argmax()
+        if self._evidence[best] <= _PROOF:
+            return 0
+        return math.ceil(float(self._end[best] * (1 + _MARGIN / self._highest[best])))
 
 
 def _foretold(marks: Integers, remembered: Integers, shift: int) -> tuple[Integers, Floats]:

@@ -1,15 +1,12 @@
-"""Whether a lift is real, how many rows would tell, and one sentence on a whole survey."""
+"""Whether a lift is real, how many rows would tell, and what a whole survey comes to."""
 
 import math
 from statistics import NormalDist
 from typing import NamedTuple
 
-import numpy as np
-
-from feint.formats.table import Floats
 from feint.offline.evaluation import Evaluation, decimals
 from feint.offline.intervals import CONFIDENCE
-from feint.offline.judge import Judgement
+from feint.offline.judgement import FEW_ROWS, Judgement
 
 BETTER, WORSE, UNCLEAR = "better", "worse", "cannot tell"
 _POWER = 0.8
@@ -24,20 +21,30 @@ class Finding(NamedTuple):
     verdict: str
     trusted: bool  # whether the probabilities can be believed
     rows_needed: int | None  # to settle an unclear verdict; None if more of the same would not
-    weight_shares: Floats  # of the total weight, in rows whose weight is at most 1, 2, 4, ...
+    heaviest_share: float
+    hides_gaps: bool
+
+    @property
+    def is_informative(self) -> bool:
+        """Whether the log says enough of it for its estimate to be worth reading."""
+        return self.verdict != UNCLEAR or self.result.effective_rows >= FEW_ROWS
+
+    def rank(self) -> tuple[int, float]:
+        """The surest gains come first, then the highest estimates, and guesses last."""
+        if self.verdict == BETTER:
+            return 0, -self.result.lift_low
+        return (1, -self.result.lift) if self.is_informative else (2, -self.result.effective_rows)
 
 
 def finding(name: str, judgement: Judgement, compared: int) -> Finding:
     """The verdict holds with 95% confidence for all the `compared` policies at once."""
-    result, intervals, weights, (least, most) = judgement
-    doublings = np.ceil(np.log2(np.maximum(weights, 1))).astype(int)
-    shares = np.bincount(doublings, weights).cumsum() / (weights.sum() or 1)
+    result, intervals, share, (least, most), hides_gaps = judgement
     if intervals is None:
-        return Finding(name, result, UNCLEAR, False, None, shares)
+        return Finding(name, result, UNCLEAR, False, None, share, hides_gaps)
     confidence = 1 - (1 - CONFIDENCE) / compared
     _, low, high = intervals.lift(confidence)
     if (low > 0 and result.lift_low > 0) or (high < 0 and result.lift_high < 0):
-        return Finding(name, result, BETTER if low > 0 else WORSE, True, None, shares)
+        return Finding(name, result, BETTER if low > 0 else WORSE, True, None, share, hides_gaps)
 
     # Noise shrinks with the root of the rows, but the doubt about unsupported choices stays.
     if result.lift >= 0:
@@ -50,15 +57,34 @@ def finding(name: str, judgement: Judgement, compared: int) -> Finding:
         errors = (z((1 + confidence) / 2) + z(_POWER)) / z((1 + CONFIDENCE) / 2)
         growth = max((errors * (doubt - lasting) / room) ** 2, 1.5)
         needed = int(float(f"{result.rows * growth:.2g}"))
-    return Finding(name, result, UNCLEAR, True, needed, shares)
+    return Finding(name, result, UNCLEAR, True, needed, share, hides_gaps)
 
 
 def _lift_to_settle(result: Evaluation) -> float:
     return max(abs(result.lift), _SMALLEST_LIFT * abs(result.logged))
 
 
+def advice(findings: list[Finding]) -> str:
+    """What to do next. `findings` come in the order of their `rank`."""
+    if findings[0].verdict == BETTER:
+        return f"Try “{findings[0].name}” on live traffic, with a hold-out to confirm the gain."
+    if not any(each.trusted for each in findings):
+        return "Correct the logged probabilities before you rely on this log."
+    unclear = [each for each in findings if each.verdict == UNCLEAR]
+    if not unclear:
+        return "Keep the logged policy."
+    if any(each.hides_gaps for each in unclear if each.is_informative):
+        return (
+            "If the logger gave every action a chance in every context, run again with "
+            "--full-support, which narrows the intervals. Until then, keep the logged policy."
+        )
+    if any(each.rows_needed for each in unclear if each.is_informative):
+        return "Keep the logged policy for now, and log more rows."
+    return "Keep the logged policy for now, and have it explore more."
+
+
 def conclusion(findings: list[Finding]) -> str:
-    """`findings` come with the highest lower bound first."""
+    """`findings` come in the order of their `rank`."""
     better = [each for each in findings if each.verdict == BETTER]
     if better:
         return _on_a_gain(better)
@@ -68,8 +94,12 @@ def conclusion(findings: list[Finding]) -> str:
     if not unclear:
         return "Every policy tried would have earned less than the logged one, beyond chance."
     opening = "The log cannot tell whether any policy tried would beat the logged one"
+    unclear = [each for each in unclear if each.is_informative] or unclear
     hopeful = [each for each in unclear if each.rows_needed and each.result.lift > 0]
-    if not hopeful and (max(each.result.unsupported for each in unclear) > _SMALLEST_LIFT):
+    if not hopeful and (
+        max(each.result.unsupported for each in findings if each.verdict == UNCLEAR)
+        > _SMALLEST_LIFT
+    ):
         return (
             f"{opening}, and more rows will not help until the logger gives every action a "
             "chance in every context."
@@ -82,7 +112,7 @@ def conclusion(findings: list[Finding]) -> str:
     size = _lift_to_settle(nearest.result)
     return (
         f"{opening}; about {nearest.rows_needed:,} rows would show whether “{nearest.name}” "
-        f"differs from it by {size:,.{decimals(size)}f} a decision."
+        f"differs from it by {size:,.{decimals(size)}f} a {nearest.result.per}."
     )
 
 
@@ -94,7 +124,7 @@ def _on_a_gain(better: list[Finding]) -> str:
     )
     caveat = " if the estimated probabilities are right" if result.estimated_probabilities else ""
     return (
-        f"“{name}” would have earned {result.lift:{form}} more a decision than the logged policy "
-        f"({result.lift_low:{form}} to {result.lift_high:{form}}), which is more than chance"
+        f"“{name}” would have earned {result.lift:{form}} more a {result.per} than the logged "
+        f"policy ({result.lift_low:{form}} to {result.lift_high:{form}}), which is more than chance"
         f"{caveat}{others}."
     )

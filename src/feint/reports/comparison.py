@@ -20,7 +20,7 @@ from feint.simulation.scores import CURVE_SHARES
 
 _MOST_CURVES = 12
 _MOST_PAIRS = 21
-_DASHES = ["solid", "dashed", "dotted", "dashdot"]
+_DASHES = ["solid", "dashed", "dotted"]  # Matplotlib and CSS both know these.
 
 
 def write_comparison(comparison: Comparison, folder: str | os.PathLike[str]) -> None:
@@ -45,12 +45,12 @@ def comparison_page(comparison: Comparison) -> str:
     if len(pairs) > _MOST_PAIRS:
         pairs = pairs[: len(ranked) - 1]
     curves = np.mean([table.curves for table in tables], axis=0)
-    height = max(3.6, 0.23 * len(ranked))
     return render(
         "comparison.html",
         comparison=comparison,
         ranked=ranked,
-        overall=inline_svg(partial(_draw_overall, comparison, curves), 9, height),
+        overall=inline_svg(partial(_draw_overall, curves), 4.4, 2.8),
+        legend=[(name, *_line_style(comparison.index(name))) for name in ranked],
         curves=[
             (t.name, inline_svg(partial(_draw_curves, t.curve_rounds, t.curves), 4.4, 2.8))
             for t in tables[:_MOST_CURVES]
@@ -59,22 +59,24 @@ def comparison_page(comparison: Comparison) -> str:
     )
 
 
+def _line_style(index: int) -> tuple[str, str]:
+    lap, colour = divmod(index, len(COLOURS))
+    return COLOURS[colour], _DASHES[lap % len(_DASHES)]
+
+
 def _draw_curves(positions: Ints | Floats, curves: Floats2, axes: Axes) -> None:
     for index, curve in enumerate(curves):
-        lap, colour = divmod(index, len(COLOURS))
-        axes.plot(positions, curve, color=COLOURS[colour], linestyle=_DASHES[lap % len(_DASHES)])
+        colour, dashes = _line_style(index)
+        axes.plot(positions, curve, color=colour, linestyle=dashes)
     axes.set(xscale="log", xlabel="rounds", ylabel="mean reward so far")
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
 
 
-def _draw_overall(comparison: Comparison, curves: Floats2, axes: Axes) -> None:
+def _draw_overall(curves: Floats2, axes: Axes) -> None:
     _draw_curves(CURVE_SHARES, curves, axes)
     axes.set_xlabel("share of each table played")
     axes.xaxis.set_major_formatter(PercentFormatter(1.0, decimals=0))
-    ranked = list(comparison.scores())
-    lines = [axes.lines[comparison.index(explorer)] for explorer in ranked]
-    axes.legend(lines, list(map(_shortened, ranked)), loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _shortened(name: str) -> str:

@@ -9,7 +9,7 @@ import polars as pl
 
 from feint.compiled import Floats2, Ints2
 from feint.models._catalogue import unknown
-from feint.simulation.scores import Score, TableScores
+from feint.simulation.scores import Score, TableScores, verdict
 
 
 class Record(NamedTuple):
@@ -18,6 +18,16 @@ class Record(NamedTuple):
     wins: int
     losses: int
     ties: int
+
+
+class Margin(NamedTuple):
+    """How much more one explorer earned than another: overall, and on the tables by verdict."""
+
+    overall: Score
+    verdict: int  # on `overall`, by the test that decides a table
+    won: list[tuple[str, Score]]
+    lost: list[tuple[str, Score]]
+    tied: list[tuple[str, Score]]
 
 
 class Comparison:
@@ -59,6 +69,42 @@ class Comparison:
     def record(self, explorer: str, rival: str, pairing: str | None = None) -> Record:
         verdicts = self.verdicts(pairing)[:, self.index(explorer), self.index(rival)]
         return Record(*(int((verdicts == outcome).sum()) for outcome in (1, -1, 0)))
+
+    def margin(self, explorer: str, rival: str) -> Margin:
+        """With one seed, only the verdicts of single tables can tell a lead from chance."""
+        one, other = self.index(explorer), self.index(rival)
+        gaps = np.array([table.rewards[one] - table.rewards[other] for table in self.tables])
+        verdicts, by_seed = self.verdicts()[:, one, other], gaps.mean(axis=0)
+        order = np.argsort(-np.abs(gaps.mean(axis=1)), kind="stable").tolist()
+        won, lost, tied = (
+            [(self.tables[at].name, Score.of(gaps[at])) for at in order if verdicts[at] == outcome]
+            for outcome in (1, -1, 0)
+        )
+        overall = verdict(by_seed) if len(self.seeds) > 1 else bool(won) - bool(lost)
+        return Margin(Score.of(by_seed), overall, won, lost, tied)
+
+    def leaders(self) -> list[str]:
+        """The explorer that earned the most, and then those that tie with it."""
+        first, *rest = self.scores()
+        return [first, *(rival for rival in rest if self.margin(first, rival).verdict <= 0)]
+
+    def conclusion(self) -> str:
+        """Who leads and by how much, or who ties for the lead."""
+        scores = self.scores()
+        first, *rest = scores
+        if not rest:
+            return f"{first} earned {scores[first]} a round."
+        tied = self.leaders()[1:]
+        if tied:
+            return (
+                f"{', '.join([first, *tied[:-1]])} and {tied[-1]} tie for first place. {first} "
+                f"earned {scores[first]} a round, and its lead over {tied[0]}, "
+                f"{self.margin(first, tied[0]).overall}, could be chance."
+            )
+        return (
+            f"{first} earned the most: {scores[first]} a round, which is "
+            f"{self.margin(first, rest[0]).overall} more than {rest[0]}, beyond chance."
+        )
 
     def index(self, explorer: str) -> int:
         """Where an explorer stands in the arrays."""

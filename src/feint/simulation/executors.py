@@ -7,6 +7,8 @@
 
 import logging
 import signal
+import uuid
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import (
     FIRST_COMPLETED,
@@ -16,7 +18,7 @@ from concurrent.futures import (
     Future,
     wait,
 )
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
@@ -64,6 +66,18 @@ class Workers:
         results = dict(self.completed(function, jobs))
         return [results[index] for index in range(len(results))]
 
+    def in_order(self, function: Callable[..., Result], jobs: Iterable[Job]) -> Iterator[Result]:
+        """The same, one by one. Few results are held at once, so a slow job delays the rest."""
+        running: deque[Future[Result]] = deque()
+        for job in jobs:
+            if self.executor is None:
+                yield function(*job)
+                continue
+            running.append(self.executor.submit(function, *job))
+            if len(running) > 2 * self.count:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
+
 
 @contextmanager
 def open_workers(workers: int | None = None, cluster: str | None = None) -> Iterator[Workers]:
@@ -75,6 +89,13 @@ def open_workers(workers: int | None = None, cluster: str | None = None) -> Iter
         raise ValueError("Give workers or cluster, not both: a cluster has its own workers.")
     count = loky.cpu_count() if workers is None else whole("workers", workers)
     with _local(count) if cluster is None else _cluster(cluster) as opened:
+        yield opened
+
+
+@contextmanager
+def here_or_on(cluster: str | None) -> Iterator[Workers]:
+    """Run jobs in this process, unless there is a `cluster`."""
+    with nullcontext(Workers(1)) if cluster is None else _cluster(cluster) as opened:
         yield opened
 
 
@@ -110,12 +131,22 @@ def _cluster(address: str) -> Iterator[Workers]:
     dask = require("distributed", extra="distributed", purpose="A cluster")
 
     class OneThread(dask.WorkerPlugin):  # type: ignore[misc, name-defined]
-        name = "feint-one-thread"
+        name = f"feint-one-thread-{uuid.uuid4().hex}"  # Another run may share the cluster.
 
         def setup(self, worker: Any) -> None:
             import scipy.linalg  # noqa: F401  (Only a library that is loaded can be limited.)
 
-            threadpool_limits(1)
+            # The runs on a worker share one limit, which the last of them lifts.
+            if not hasattr(worker, "feint_limit"):
+                worker.feint_limit = threadpool_limits(1), set()
+            worker.feint_limit[1].add(self.name)
+
+        def teardown(self, worker: Any) -> None:
+            limit, runs = worker.feint_limit
+            runs.discard(self.name)
+            if not runs:
+                limit.restore_original_limits()
+                del worker.feint_limit
 
     try:
         client = dask.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -135,6 +166,9 @@ def _cluster(address: str) -> Iterator[Workers]:
             yield Workers(sum(threads.values()), client.get_executor(pure=False))
         except (dask.KilledWorker, CancelledError) as lost:
             raise ConnectionError(f"The cluster at {address} lost a job: {lost}") from lost
+        finally:
+            with suppress(OSError):  # The scheduler may be gone.
+                client.unregister_worker_plugin(OneThread.name)
 
 
 def _kernel_version() -> str:

@@ -94,6 +94,11 @@ class TableScores:
     def scores(self) -> dict[str, Score]:
         return dict(zip(self.explorers, map(Score.of, self.rewards), strict=True))
 
+    def leaders(self, pairing: str) -> list[str]:
+        """The explorer that earned the most, and those that it did not beat."""
+        beaten = self.verdicts(pairing)[self.rewards.mean(axis=1).argmax()] > 0
+        return [name for name, lost in zip(self.explorers, beaten, strict=True) if not lost]
+
     def verdicts(self, pairing: str) -> Ints2:
         """1 where the row's explorer beat the column's, -1 where it lost, and 0 for a tie."""
         if pairing not in PAIRINGS:

@@ -84,6 +84,7 @@ def _print_json(comparison: "Comparison") -> None:
             "pairing": comparison.pairing,
             "scores": comparison.table_scores().to_dicts(),
             "wins": comparison.records().to_dicts(),
+            "conclusion": comparison.conclusion(),
             "failures": comparison.failures,
         }
     )
@@ -115,6 +116,7 @@ def _show(comparison: "Comparison") -> None:
             for place, row in enumerate(order, 1)
         ],
     )
+    print(f"\n{comparison.conclusion()}")
 
 
 def _signed(net: int) -> str:

@@ -1,7 +1,12 @@
 """`feint evaluate`: what other policies would have earned on a log."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import compress
+from logging.handlers import BufferingHandler
 from pathlib import Path
+from sys import maxsize
 from typing import Annotated
 
 from typer import Context, Option
@@ -32,6 +37,12 @@ def run(
     full_support: Annotated[
         bool, Option("--full-support", help="The logger gave every action a chance everywhere.")
     ] = False,
+    bandwidth: Annotated[
+        float | None, Option(help="How near a continuous action must be to a policy's to count.")
+    ] = None,
+    cluster: Annotated[
+        str | None, Option(help="A Dask scheduler, whose workers read a large log's files.")
+    ] = None,
     action: log_options.Action = "action",
     reward: log_options.Reward = "reward",
     probability: log_options.Probability = "probability",
@@ -49,29 +60,32 @@ def run(
     log_options.check_output(out, log, *model or ())
 
     from feint import Bandit, explorers, load
+    from feint.offline.evaluation import holdout_text
     from feint.offline.survey import HEADER, survey
     from feint.reports.evaluation import evaluation_page
 
     bandits = {f"model {path}": load(path) for path in model or ()}
     if explorer != "":
         bandits["a new bandit"] = Bandit(explorer=explorer or explorers.DEFAULT, seed=seed)
-    source = log_options.read(command, [name for one in bandits.values() for name in one.actions])
-    with progress_bar("Replaying") as progress:
+    with _warnings_kept() as warnings, progress_bar("Replaying") as progress:
         found = survey(
-            source,
+            log_options.read(command, [name for one in bandits.values() for name in one.actions]),
             bandits,
             estimator=estimator,
             estimate_probabilities=estimate_probabilities,
             reward_range=reward_range,
             full_support=full_support,
+            bandwidth=bandwidth,
+            cluster=cluster,
             progress=progress,
         )
-    out.write_text(evaluation_page(found), encoding="utf-8")
+    said = list(dict.fromkeys(record.getMessage() for record in warnings))
+    out.write_text(evaluation_page(found, said, context is not None), encoding="utf-8")
 
     log_options.note_context(found.context, context)
     for remark in found.notes:
         note(remark)
-    shown = [rank < _MOST_LINES or each.name in bandits for rank, each in enumerate(found.findings)]
+    shown = found.leading(_MOST_LINES)
     for each in found.findings[:1] + [each for each in found.findings[1:] if each.name in bandits]:
         for remark in found.own_notes(each):
             note(f"{each.name}: {remark}")
@@ -79,4 +93,18 @@ def run(
     if as_json:
         return print_json(found.to_dict() | {"report": str(out)})
     print_table(HEADER, compress(found.table(), [True, *shown]))
-    print(f"\n{found.conclusion}")
+    if found.holdout:
+        print(f"\n{holdout_text(found.holdout)}")
+    print(f"\n{found.advice}\n{found.conclusion}")
+
+
+@contextmanager
+def _warnings_kept() -> Iterator[list[logging.LogRecord]]:
+    """What the reader says of the log goes to the terminal, and belongs in the report too."""
+    logger, handler = logging.getLogger("feint"), BufferingHandler(maxsize)
+    handler.setLevel(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        logger.removeHandler(handler)
