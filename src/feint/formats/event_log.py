@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from importlib import import_module
 from itertools import chain
 from typing import Any
 
@@ -13,8 +14,13 @@ from feint.formats.log import Batch, Event, Interval, Log, Offer
 from feint.formats.messages import Notes, place
 from feint.formats.sheet_log import described
 from feint.formats.sources import Source
-from feint.formats.vw import highest_action, vw_events
+from feint.formats.vw import vw_events
 from feint.formats.vw_lines import LOG_KINDS, kind_of
+
+
+def _vw_cb() -> Any:
+    """Its scanner loads numba, which no other reader has to wait for."""
+    return import_module("feint.formats.vw_cb")
 
 
 class EventLog:
@@ -31,6 +37,10 @@ class EventLog:
         self._default_reward, self._with_probabilities = default_reward, with_probabilities
         self._notes, first = notes, source.files[0].path
         self._kind = "json" if source.format == "dsjson" else kind_of(first, source.format)
+        if self._kind == "cb" and interval:
+            raise ValueError(
+                f"{first} has numbered actions, but those given are a range. Give a list."
+            )
         if self._kind not in (*LOG_KINDS, "json"):
             raise ValueError(
                 f"{first} has full-information labels ({self._kind}), not action:cost:probability, "
@@ -47,7 +57,10 @@ class EventLog:
             )
 
     def part(self, file: File) -> Iterator[Batch]:
-        for batch in Log.of(lambda: self._completed(file), str(file.path), "line"):
+        batches: Iterable[Batch] = Log.of(lambda: self._completed(file), str(file.path), "line")
+        if self._kind == "cb":
+            batches = _vw_cb().cb_batches(file.path, self._numbered, self._notes)
+        for batch in batches:
             if not self._with_probabilities:
                 batch = replace(batch, probabilities=None, distributions=None)
             if self._catalogue and not batch.interval:
@@ -86,7 +99,9 @@ class EventLog:
         if self._catalogue:
             return self._catalogue
         paths = [file.path for file in self._source.files]
-        numbers = self._all_actions(int) if self._kind == "json" else map(highest_action, paths)
+        numbers = (
+            self._all_actions(int) if self._kind == "json" else map(_vw_cb().highest_action, paths)
+        )
         return Offer(list(range(1, max(numbers) + 1)))
 
     @cached_property

@@ -40,6 +40,13 @@ def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
         yield from enumerate(text, 1)
 
 
+def text_blocks(path: Path, size: int) -> Iterator[str]:
+    """The text in runs of whole lines, each ending in a newline."""
+    with open_text(path) as text:
+        while block := text.read(size) + text.readline():
+            yield block if block.endswith("\n") else block + "\n"
+
+
 def head_lines(path: Path) -> list[str]:
     """The first lines, whole: enough to tell the format and to find a header."""
     lines, size = [], 0

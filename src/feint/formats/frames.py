@@ -1,21 +1,23 @@
 """Sources with types of their own: data frames, Parquet, Arrow, mappings and JSON."""
 
+import gc
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
-from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
+import msgspec
 import numpy as np
 import polars as pl
 
-from feint.formats.files import from_json, numbered_lines, open_text
+from feint.formats.files import from_json, open_text, text_blocks
 from feint.formats.messages import place, quoted
 from feint.formats.sheet import Sheet
 
 CELLS_PER_SHEET = 1 << 20
 RECORDS_PER_SHEET = 4096
-_CHARACTERS_PER_SHEET = 1 << 22
+_BLOCK_CHARACTERS = 1 << 20
+_OBJECTS = msgspec.json.Decoder(dict[str, Any])
 _ROW_GROUP = 122_880  # as Polars and DuckDB write them
 _MOST_SHEETS_PER_READ = 32
 _PLAIN = (str, bool, float, date)
@@ -89,17 +91,29 @@ def record_sheets(records: Sequence[Any], source: str) -> Iterator[Sheet]:
 
 
 def json_line_sheets(path: Path) -> Iterator[Sheet]:
-    lines = ((number, line) for number, line in numbered_lines(path) if not line.isspace())
-    while True:
-        records, numbers, size = [], [], 0
-        for number, line in islice(lines, RECORDS_PER_SHEET):
-            records.append(_json_object(line, path, number))
-            numbers.append(number)
-            if (size := size + len(line)) > _CHARACTERS_PER_SHEET:
-                break
-        if not records:
-            return
-        yield Sheet(records, str(path), "line", np.array(numbers))
+    first = 1
+    for block in text_blocks(path, _BLOCK_CHARACTERS):
+        numbers = np.arange(first, first := first + block.count("\n"))
+        records = _json_objects(block)
+        if len(records) != len(numbers):  # There is an empty line, a NaN or a mistake.
+            lines = zip(numbers.tolist(), block.split("\n"), strict=False)
+            filled = {number: line for number, line in lines if line.strip()}
+            records = [_json_object(line, path, number) for number, line in filled.items()]
+            numbers = np.array(list(filled), np.int64)
+        yield Sheet(records, str(path), "line", numbers)
+
+
+def _json_objects(block: str) -> list[dict[str, Any]]:
+    """Empty if any is faulty. JSON has no cycles, and looking for them would double the time."""
+    collecting = gc.isenabled()
+    try:
+        gc.disable()
+        return _OBJECTS.decode_lines(block)
+    except (msgspec.DecodeError, RecursionError):
+        return []
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _json_object(line: str, path: Path, number: int) -> dict[str, Any]:

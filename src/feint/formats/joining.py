@@ -26,6 +26,9 @@ def joined(batches: Sequence[Batch]) -> Batch:
     first = batches[0]
     if len(batches) == 1:
         return first
+    entries = [batch.entries for batch in batches if batch.entries]
+    if 0 < len(entries) < len(batches):
+        batches, entries = [batch.plain() for batch in batches], []
     actions = sorted_actions({action for batch in batches for action in batch.actions})
     index = {action: position for position, action in enumerate(actions)}
     chosen = [np.array([index[a] for a in batch.actions])[batch.chosen] for batch in batches]
@@ -42,6 +45,7 @@ def joined(batches: Sequence[Batch]) -> Batch:
         lines=np.concatenate(lines),
         sources=_sources(batches),
         interval=(min(ends), max(ends)) if ends else None,
+        entries=entries[0].joined(entries) if entries else None,
         slate=any(batch.slate for batch in batches),
         whole_context=all(batch.whole_context for batch in batches),
         **{name: _column(batches, name, unstated) for name, unstated in _UNSTATED.items()},

@@ -1,11 +1,12 @@
 """Logged decisions: only the chosen action's reward is known."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import chain, islice, repeat
 from operator import is_
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,11 @@ from numpy.typing import NDArray
 from feint.formats.messages import listed, place
 from feint.formats.table import Action, Contexts, Floats, Integers, sorted_actions, take_contexts
 
+if TYPE_CHECKING:
+    from feint.formats.entries import Entries
+
 EVENTS_PER_BATCH = 1024
+_LINES_SAMPLED = 16
 Interval = tuple[float, float]
 
 
@@ -88,6 +93,7 @@ class Batch:
     interval: Interval | None = None
     slate: bool = False  # a page has one reward, which each of its rows repeats
     whole_context: bool = False  # the logger itself recorded all that it saw
+    entries: "Entries | None" = None  # only from `Log.for_learning`
 
     def __len__(self) -> int:
         return len(self.chosen)
@@ -139,14 +145,25 @@ class Batch:
     def offer(self, row: int) -> Offer | None:
         return self.offers[row] if isinstance(self.offers, list) else self.offers
 
+    def plain(self) -> Self:
+        """Without entries, and so with every context parsed."""
+        if self.entries is None:
+            return self
+        return replace(self, contexts=list(map(self.entries.parsed, self.contexts)), entries=None)
+
+    def some_contexts(self) -> Contexts:
+        """All of them, or a few if they would have to be parsed."""
+        if self.entries is None:
+            return self.contexts
+        return list(map(self.entries.parsed, self.contexts[:: 1 + len(self) // _LINES_SAMPLED]))
+
     def context_names(self) -> list[str]:
         """The contexts' columns, or their outermost keys."""
-        if not isinstance(self.contexts, list):
-            return self.contexts.columns
-        keys: dict[Any, Any] = {}
-        for context in self.contexts:
-            keys.update(context if isinstance(context, Mapping) else {"(a vector)": None})
-        return list(map(str, keys))
+        if not isinstance(contexts := self.some_contexts(), list):
+            return contexts.columns
+        if set(map(type, contexts)) != {dict}:
+            contexts = [one if isinstance(one, Mapping) else ["(a vector)"] for one in contexts]
+        return list(map(str, dict.fromkeys(chain.from_iterable(contexts))))
 
     def distinct_offers(self) -> list[Offer]:
         """The offers of this batch. One that many rows share comes once."""
@@ -179,8 +196,8 @@ class Batch:
             if isinstance(column, np.ndarray):
                 taken[field.name] = column[rows]
             elif isinstance(column, list):
-                taken[field.name] = [column[row] for row in rows.tolist()]
-        return replace(self, **taken)
+                taken[field.name] = list(map(column.__getitem__, rows.tolist()))
+        return replace(self, **taken, entries=self.entries and self.entries.take(rows))
 
     @classmethod
     def of(cls, events: Sequence[Event], source: str = "the log", unit: str = "row") -> Self:
@@ -270,7 +287,7 @@ class Log:
         counted: bool = False,
         parts: Sequence["Log"] = (),
     ) -> None:
-        self._batches, self._parts = batches, parts
+        self._batches, self._parts, self._plain = batches, parts, True
         self.name, self.ordered, self.counted = name, ordered, counted
 
     @property
@@ -283,7 +300,16 @@ class Log:
         return self._with(lambda: map(change, self), [part.map(change) for part in self._parts])
 
     def _with(self, batches: Any, parts: Sequence["Log"]) -> "Log":
-        return Log(batches, self.name, ordered=self.ordered, counted=self.counted, parts=parts)
+        log = copy(self)
+        log._batches, log._parts = batches, parts
+        vars(log).pop("actions", None)
+        return log
+
+    def for_learning(self) -> "Log":
+        """The same log, whose batches keep their `entries` if their reader made any."""
+        log = copy(self)
+        log._plain = False
+        return log
 
     @classmethod
     def of(
@@ -300,16 +326,17 @@ class Log:
 
     def __iter__(self) -> Iterator[Batch]:
         batches = self._batches() if callable(self._batches) else self._batches
-        return (batch for batch in batches if len(batch))
+        return (batch.plain() if self._plain else batch for batch in batches if len(batch))
 
     def checked(self) -> "Log":
         """Read the start now, so that a wrong name fails at once. A short log is then kept."""
-        rest = iter(self)
+        unparsed = self.for_learning()
+        rest = iter(unparsed)
         start = list(islice(rest, 2))
         if len(start) < 2:
             return self._with(start, self._parts)
         begun = [chain(start, rest)]
-        return self._with(lambda: begun.pop() if begun else self, self.parts)
+        return self._with(lambda: begun.pop() if begun else unparsed, self.parts)
 
     def __repr__(self) -> str:
         return f"Log({self.name!r})"
@@ -318,7 +345,7 @@ class Log:
     def actions(self) -> list[Action]:
         """Every action that was chosen or offered, sorted. The first use takes a pass."""
         found: set[Action] = set()
-        for batch in self:
+        for batch in self.for_learning():
             found.update(batch.actions)
             for offer in batch.distinct_offers():
                 found.update(offer.actions)

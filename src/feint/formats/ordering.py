@@ -7,7 +7,7 @@ a file counts for nothing, since it may be sorted by reward or by anything else.
 import pickle
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import IO, Any, NamedTuple, Self
@@ -203,6 +203,7 @@ def batch_bytes(batch: Batch) -> int:
     size = _BYTES_PER_ROW * len(batch)
     if not isinstance(batch.contexts, list):
         size += int(batch.contexts.estimated_size())
+    size += sum(array.nbytes for array in batch.entries or ())
     step = 1 + len(batch) // 8
     for column in (batch.contexts, batch.offers, batch.distributions, batch.ids, batch.costs):
         if isinstance(column, list):
@@ -214,6 +215,6 @@ def _object_size(value: Any, seen: set[int], depth: int = MAX_DEPTH + 4) -> int:
     if id(value) in seen or not depth:
         return 0
     seen.add(id(value))
-    inner = value.values() if isinstance(value, Mapping) else value
-    items = inner if isinstance(value, Mapping | list | tuple) else ()
+    inner = value.values() if isinstance(value, dict) else value
+    items = inner if isinstance(value, dict | list | tuple) else ()
     return sys.getsizeof(value) + sum(_object_size(item, seen, depth - 1) for item in items)

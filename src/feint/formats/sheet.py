@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from numbers import Integral, Real
 from typing import Any
 
@@ -47,10 +48,7 @@ class Sheet:
     def columns(self) -> list[str]:
         if isinstance(self.rows, pl.DataFrame):
             return self.rows.columns
-        keys: dict[str, Any] = {}
-        for row in self.rows:
-            keys.update(row)
-        return list(keys)
+        return list(dict.fromkeys(chain.from_iterable(self.rows)))
 
     def find(self, name: str) -> str | None:
         if not isinstance(self.rows, pl.DataFrame) and self.rows and name in self.rows[0]:

@@ -15,6 +15,7 @@ from feint.features import Block, read_block
 from feint.features.keys import action_key
 from feint.formats.confounding import correcting_weights
 from feint.formats.counts import in_pieces
+from feint.formats.entries import Entries
 from feint.formats.log import Batch, Log, Offer, equal, not_offered
 from feint.formats.messages import Notes, listed
 from feint.formats.ordering import InOrder
@@ -51,7 +52,8 @@ class LogStreams:
         return self._read(self._first) if self._first and self._one_offer else None
 
     def learn(self, progress: Progress | None = None) -> None:
-        log = in_pieces(self._log) if self._log.counted else self._log
+        log = self._log.for_learning()
+        log = in_pieces(log) if log.counted else log
         with InOrder(log.map(self._checked)) as rows:
             self._report_strangers()
             weigh, done = self._importance(rows), 0
@@ -83,6 +85,9 @@ class LogStreams:
             self._one_offer = self._one_offer and equal(offer, self._first)
         self._whole_context = self._whole_context and batch.whole_context
         batch = self._respelled(batch)
+        if isinstance(batch.contexts, list) and not batch.entries:
+            read = _read_contexts(batch)
+            batch = replace(batch, entries=Entries.of(read.keys, read.values, read.starts))
         if batch.ids and re.match(DECISION_ID, batch.ids[0] or ""):
             self._provenance = None  # It is to be as if they had been learned live.
         if self._provenance:
@@ -136,7 +141,7 @@ class LogStreams:
     def _respelled(self, batch: Batch) -> Batch:
         """A column that differs from a known feature only in its spelling is that feature."""
         # Decisions with ids were recorded by a program, and are learned as `learn` would.
-        contexts, known = batch.contexts, self._columns
+        contexts, known = batch.some_contexts(), self._columns
         self._columns = [] if batch.ids else columns_of(contexts)
         spellings = self._learner.expect_columns(() if known == self._columns else self._columns)
         changes = spellings.changes(set(self._columns))
@@ -144,7 +149,8 @@ class LogStreams:
             return replace(batch, contexts=contexts.rename(changes)) if changes else batch
         if not spellings or not spellings.may_change(batch.context_names()):
             return batch
-        return replace(batch, contexts=list(map(spellings.respelled, contexts)))
+        batch = batch.plain()
+        return replace(batch, contexts=list(map(spellings.respelled, batch.contexts)))
 
     def _check_actions(self, batch: Batch) -> None:
         def where(action: Action) -> str:
@@ -203,9 +209,15 @@ class LogStreams:
         return [read_offer(actions, self._standing)], np.zeros(len(batch), np.int64)
 
 
+def _read_contexts(batch: Batch) -> Block:
+    if batch.entries:
+        return batch.entries.block(batch.contexts)
+    return read_block(batch.contexts, lambda row: f"{batch.where(row)}: ")
+
+
 def context_block(batch: Batch) -> Block:
     """The batch's contexts as the engine sees them: each marked with its slot, as `rank` does."""
-    block = read_block(batch.contexts, lambda row: f"{batch.where(row)}: ")
+    block = _read_contexts(batch)
     if batch.slots is None or not batch.slots.any():
         return block
     rows = np.flatnonzero(batch.slots)

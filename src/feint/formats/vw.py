@@ -5,34 +5,25 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from feint.formats.files import numbered_lines
 from feint.formats.log import Event, Offer, names_or_positions
 from feint.formats.messages import Notes, place, quoted
-from feint.formats.offers import MOST_ACTIONS
 from feint.formats.pages import Slot, in_slate, slot_events
 from feint.formats.sheet import whole_number
 from feint.formats.vw_lines import SHARED, groups, labelled, on_line, shared_and_actions, singles
-from feint.formats.vw_text import Line, action_number, number, observed, parse_features, split_line
+from feint.formats.vw_text import Line, action_number, number, observed, parse_features
 
 
 def vw_events(path: Path, kind: str, notes: Notes) -> Iterator[Event]:
-    """One pass over the labelled events. Those of a cb log have an offer only if they list one."""
+    """One pass over the labelled events, of any kind but cb."""
     if kind in ("ccb", "slates"):
         return chain.from_iterable(labelled(path, groups(path), partial(_page, path, kind), notes))
     if kind == "adf":
         return labelled(path, groups(path), _adf_event, notes)
-    return labelled(path, singles(path), cb_event if kind == "cb" else _continuous_event, notes)
-
-
-def highest_action(path: Path) -> int:
-    """A cb log has the actions 1 to K. It does not give K, so that is the highest in any label."""
-    heads = (text[: text.find("|") + 1 or None] for _, text in numbered_lines(path))
-    words = {entry.partition(":")[0] for head in heads for entry in split_line(0, head).label}
-    found = [n for n in map(whole_number, words) if isinstance(n, int) and n <= MOST_ACTIONS]
-    return max(found, default=0)
+    return labelled(path, singles(path), _continuous_event, notes)
 
 
 def cb_event(lines: list[Line]) -> Event | None:
+    """It has an offer only if its label lists one."""
     (line,) = lines
     if ":" not in "".join(line.label):
         if line.label == SHARED or (line.label and line.features is None):

@@ -14,6 +14,7 @@ from feint.formats.vw_text import Line, parse_features, split_line
 
 LOG_KINDS = ("cb", "adf", "ccb", "slates", "ca")
 SHARED = ["shared"]
+UNLABELLED = "events without a label"
 _ACTION_LABEL = re.compile(r"\d+$|.*:")
 
 
@@ -85,7 +86,14 @@ def labelled(
     path: Path, events: Iterable[list[Line]], parse: Callable[[list[Line]], Any], notes: Notes
 ) -> Iterator[Any]:
     """What `parse` makes of each event that has a label."""
-    skipped = Skipped("events without a label")
+    skipped = Skipped(UNLABELLED)
+    yield from each_labelled(path, events, parse, skipped)
+    skipped.report(notes)
+
+
+def each_labelled(
+    path: Path, events: Iterable[list[Line]], parse: Callable[[list[Line]], Any], skipped: Skipped
+) -> Iterator[Any]:
     for lines in events:
         try:
             parsed = parse(lines)
@@ -96,7 +104,6 @@ def labelled(
             skipped.add(place(str(path), "line", lines[0].number))
         else:
             yield parsed
-    skipped.report(notes)
 
 
 def shared_and_actions(lines: list[Line]) -> tuple[Any, list[Line], list[dict[str, Any]]]:

@@ -63,7 +63,7 @@ def run(
 
     before = bandit.rounds
     with progress_bar("Learning") as progress:
-        bandit.fit(source.map(noted), progress=progress)
+        bandit.fit(source.for_learning().map(noted), progress=progress)
     log_options.save_bandit(bandit, out, model)
     log_options.note_context(list(names), context)
     rows = bandit.rounds - before
