@@ -37,9 +37,20 @@ def is_refused(read, path):
     return False
 
 
+def pages_in(path):
+    return len({page for batch in read_log(path) for page in batch.pages})
+
+
+def labelled_pages(path):
+    text = path.read_text()
+    if path.suffix == ".json":
+        return text.count('"_outcomes"')
+    return sum(bool(re.search(r"ccb slot \d+:", event)) for event in text.split("\n\n"))
+
+
 def agrees(path, kind, events, cost_sum, ips):
-    if "refuse" in kind:
-        return is_refused(read_log, path) and is_refused(read_table, path)
+    if kind.startswith("CCB"):
+        return is_refused(read_table, path) and pages_in(path) == labelled_pages(path)
     if kind.startswith(TABLE_KINDS):
         return is_refused(read_log, path) and len(read_table(path)) == events
     costs, chances = np.array(
@@ -72,9 +83,7 @@ def main(shared):
     index = csv.DictReader((data / "classification/index.csv").read_text().splitlines())
     others = [*data.glob("formats/arff/*"), *data.glob("formats/libsvm/*"), *data.glob("ltr/*")]
     groups = {
-        "VW text and DSJSON: events, cost sum, IPS, or refusal": (
-            agrees(*one) for one in expectations(shared)
-        ),
+        "VW text and DSJSON: events, cost sum, IPS": (agrees(*one) for one in expectations(shared)),
         "ARFF, LIBSVM and LETOR: read": (
             len(read_table(path)) > 0 for path in others if path.suffix != ".query"
         ),

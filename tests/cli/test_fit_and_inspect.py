@@ -1,4 +1,6 @@
+import errno
 import json
+import os
 import sys
 
 import pytest
@@ -43,6 +45,33 @@ def test_forgetting_to_continue_loses_nothing(run):
     run(f"{FIT} --model m.feint")
     assert "kept as m.feint.bak" in run(f"{FIT} --explorer epsilon-greedy")[2]
     assert (feint.load("m.feint").rounds, feint.load("m.feint.bak").rounds) == (100, 200)
+
+
+def test_a_full_disk_leaves_the_earlier_files_whole(run, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    for seed in (0, 1):
+        run(f"{FIT} --explorer epsilon-greedy --seed {seed}")
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    monkeypatch.setattr(os, "fsync", full)
+    status, _, notes = run(f"{FIT} --explorer epsilon-greedy")
+    assert status and "No space left" in notes
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("options", "rows", "context"),
+    [
+        ("--reward click --count paid --probability 1/2", 900, ["sky"]),
+        ("--reward click --time paid", 100, ["sky"]),
+        ("--label action --context sky", 200, ["sky"]),
+        ("--rewards click,paid", 200, ["sky", "action"]),
+    ],
+)
+def test_other_kinds_of_data(run, options, rows, context):
+    result = json.loads(run(f"fit *.csv --out m.feint --explorer greedy --json {options}")[1])
+    assert (result["rows"], result["context"]) == (rows, context)
 
 
 def test_an_untrained_bandit(run):

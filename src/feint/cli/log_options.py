@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from feint.formats import Log
 
 _PASSED_ON = ("action", "reward", "slot", "time", "count", "default_reward", "format")
+_DEFAULTS = {name: name for name in ("action", "reward", "probability")}  # The others are None.
 
 Source = Annotated[
     str,
@@ -106,17 +107,18 @@ def save_bandit(bandit: "Learner", out: Path, continued: Path | None = None) -> 
 
 def read(command: typer.Context, known_actions: Sequence[str | int]) -> "Log":
     """The log that a command's `log` argument and its options from this module describe."""
-    from feint.formats import read_log
+    from feint.formats.examples import training_log
 
     given = command.params
-    return read_log(
-        given["log"],
-        probability=_column_or_number(given["probability"]),
-        context=names(given["context"] or None),
-        actions=_offered(given["actions"]),
-        known_actions=known_actions,
-        **{name: given[name] for name in _PASSED_ON},
-    )
+    options = {name: given[name] for name in _PASSED_ON} | {
+        "probability": _column_or_number(given["probability"]),
+        "context": names(given["context"] or None),
+        "actions": _offered(given["actions"]),
+        "label": given.get("label"),
+        "rewards": names(given.get("rewards") or None),
+    }
+    changed = {name: value for name, value in options.items() if value != _DEFAULTS.get(name)}
+    return training_log(given["log"], known_actions, changed)
 
 
 def _column_or_number(given: str) -> str | float | None:

@@ -38,6 +38,12 @@ def run(
     count: log_options.Count = None,
     default_reward: log_options.DefaultReward = None,
     format: log_options.Format = None,
+    label: Annotated[
+        str | None, Option(help="For a table of examples: the column with the right action.")
+    ] = None,
+    rewards: Annotated[
+        list[str] | None, Option(help="Or a column of rewards for each action, with commas.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Learn from a log of past decisions, and save the bandit."""
