@@ -145,6 +145,24 @@ def hidden_rule(runs):
         print(f"| {'smooth' if smooth else 'ε-greedy'} | {share:.0%} | {cells} |", flush=True)
 
 
+def many_barred(runs):
+    """The uniform policy, where unmarked rows bar half the actions, which would always pay."""
+    print("\n| actions | barred share of rows | covers | width |\n" + "| --- " * 4 + "|")
+    for (actions, evenness), share in product(((40, 2.0), (80, 1.0)), (0.0, 0.1, 0.3)):
+        rng, ends = np.random.default_rng(0), []
+        for _ in range(runs):
+            chances = rng.gamma(evenness, size=(ROWS, actions))
+            chances[rng.random(ROWS) < share, : actions // 2] = 0
+            chances /= chances.sum(axis=1, keepdims=True)
+            chosen, probabilities = fixed_logger(chances)(rng, np.arange(ROWS), None)
+            columns = chosen, 1.0 * (rng.random(ROWS) < 0.01), probabilities
+            log = Log([Batch(pl.DataFrame(height=ROWS), list(range(actions)), *columns)])
+            result = feint.evaluate(log, "uniform")
+            ends.append((result.low, result.high))
+        covers = coverage(np.array(ends), share / 2 + (1 - share / 2) * 0.01)
+        print(f"| {actions} | {share:.0%} | {covers:.1%} | {np.diff(ends).mean():.3f} |")
+
+
 def main(runs=500):
     print("Coverage, and after each peer's, feint's mean width over the peer's.\n")
     print("| log | reward | target | feint | its lift | " + " | ".join(PEERS) + " |")
@@ -170,6 +188,7 @@ def main(runs=500):
     for (peer, kind), found in ratios.items():
         print(f"| {peer} | {kind} | {len(found)} | {f'{np.mean(found):.2f}' if found else ''} |")
     hidden_rule(runs)
+    many_barred(runs)
 
 
 if __name__ == "__main__":

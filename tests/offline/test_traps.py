@@ -86,14 +86,28 @@ def test_the_proof_of_support(values, actions, proved):
     assert leaves_none_out(np.array(values), actions) == proved
 
 
-def test_a_gap_that_leaves_no_sign_holds_at_most_one_actions_share():
+def test_a_gap_that_leaves_no_sign_holds_one_actions_share():
     rng = np.random.default_rng(0)
     chances = rng.dirichlet([1.5] * 50, 5000)
     chosen = (rng.random((5000, 1)) > chances.cumsum(axis=1)[:, :-1]).sum(axis=1)
     columns = {"action": chosen, "reward": rng.random(5000) < 0.004}
     rows = pl.DataFrame(columns | {"probability": chances[np.arange(5000), chosen]})
     wary, trusting = (feint.evaluate(rows, "uniform", full_support=sure) for sure in (False, True))
-    assert trusting.high < wary.high <= trusting.high + 1 / 50
+    assert trusting.high < wary.high <= trusting.high + 1 / 50 + max(1 - wary.mean_weight, 0)
+
+
+def test_a_gap_across_many_actions_is_covered():
+    covered = 0
+    for seed in range(50):
+        rng = np.random.default_rng(seed)
+        chances = rng.gamma(2, size=(2000, 40))
+        chances[rng.random(2000) < 0.1, :20] = 0
+        chances /= chances.sum(axis=1, keepdims=True)
+        chosen = (rng.random((2000, 1)) > chances.cumsum(axis=1)[:, :-1]).sum(axis=1)
+        columns = {"action": chosen, "reward": rng.random(2000) < 0.01}
+        rows = pl.DataFrame(columns | {"probability": chances[np.arange(2000), chosen]})
+        covered += covers(feint.evaluate(rows, "uniform"), 0.05 + 0.95 * 0.01)
+    assert covered >= 45
 
 
 @pytest.mark.parametrize("views", [500, 5_000_000])

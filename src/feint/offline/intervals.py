@@ -75,8 +75,8 @@ def reward_range(tally: Tally, to_scale: Callable[[float], float]) -> tuple[floa
 class Intervals:
     """Estimates for one policy. `level` is the reward, above the model's, put on missing weight.
 
-    It defaults to the weighted mean residual, which makes the estimate self-normalised. Where the
-    log shows no sign of a gap, a hidden one holds at most `hidden_share` of the choices.
+    It defaults to the weighted mean residual, which makes the estimate self-normalised. A gap may
+    hold `hidden_share` more of the policy's choices than the weights show to be missing.
     """
 
     def __init__(
@@ -109,7 +109,8 @@ class Intervals:
         if support is Support.FULL:
             self._near_level = {-1: self._level, 1: self._level}
         # The share of the choices that may be missing from the log and earn anything.
-        self._gap = hidden_share if support is Support.UNKNOWN else 0.0
+        seen = max(tally.mean(SLACK), 0.0)
+        self._gap = min(seen + hidden_share, 1.0) if support is Support.UNKNOWN else 0.0
         if self.shortfall or support is Support.GAPS or not total:
             self._gap = 1.0
 
