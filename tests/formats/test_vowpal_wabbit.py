@@ -245,7 +245,7 @@ SLOTS = [{"_id": "top", "_inc": [0, 1], "sj": [{"size": "big"}]}, {}]
 @pytest.mark.parametrize(
     "event",
     [
-        CCB + "\n",
+        CCB + "\n  ",
         {"c": MULTI | {"_slots": SLOTS}, "_outcomes": OUTCOMES},
         MULTI | {"_slots": [slot | outcome for slot, outcome in zip(SLOTS, OUTCOMES, strict=True)]},
     ],

@@ -16,7 +16,8 @@ from feint.formats.vw_text import Line, action_number, number, observed, parse_f
 def vw_events(path: Path, kind: str, notes: Notes) -> Iterator[Event]:
     """One pass over the labelled events, of any kind but cb."""
     if kind in ("ccb", "slates"):
-        return chain.from_iterable(labelled(path, groups(path), partial(_page, path, kind), notes))
+        pages = labelled(path, groups(path, " \t\n"), partial(_page, path, kind), notes)
+        return chain.from_iterable(pages)
     if kind == "adf":
         return labelled(path, groups(path), _adf_event, notes)
     return labelled(path, singles(path), _continuous_event, notes)

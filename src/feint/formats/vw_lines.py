@@ -55,9 +55,9 @@ def singles(path: Path) -> Iterator[list[Line]]:
     return ([split_line(*one)] for one in numbered_lines(path) if not one[1].isspace())
 
 
-def groups(path: Path) -> Iterator[list[Line]]:
-    """The lines between empty ones. A line of spaces is an action without features, as in VW."""
-    for empty, lines in groupby(numbered_lines(path), lambda one: one[1] == "\n"):
+def groups(path: Path, blanks: str = "\n") -> Iterator[list[Line]]:
+    """The lines between blank ones. By default, as in VW, a line of spaces is an action."""
+    for empty, lines in groupby(numbered_lines(path), lambda one: not one[1].strip(blanks)):
         if not empty:
             group: list[Line] = []
             for one in lines:
