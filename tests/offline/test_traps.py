@@ -171,6 +171,13 @@ def test_true_probabilities_pass_even_when_rounded(logger, rows):
     assert not said(feint.evaluate(rounded, "a"), "disagree")
 
 
+def test_a_rarely_offered_action_may_be_drawn_every_time():
+    rare = pl.DataFrame({"segment": [0] * 10, "action": "c", "reward": 0.0, "probability": 0.6})
+    usual = frame(300, logger=np.array([[0.5, 0.5, 0]] * 2))
+    offers = [Offer(["a", "c"])] * 10 + [Offer(["a", "b"])] * 300
+    assert not said(feint.evaluate(log(pl.concat([rare, usual]), offers=offers), "a"), "disagree")
+
+
 @pytest.mark.parametrize(
     ("column", "words"), [("slots", "later slots"), ("randomised", "apprentice")]
 )

@@ -158,7 +158,8 @@ class Logger:
         offered = np.maximum(decisions @ (rows.uniform.table > 0), 1)
         totals, squares = self._inverse_sums()
         excess = totals / offered
-        errors = standard_errors_above(totals, squares, offered)
+        # The variance that the probabilities imply: a rarely offered action may win every time.
+        errors = (totals - offered) / np.sqrt(np.maximum(squares - totals, 0) + 1)
         errors[excess < 1 + 2 * ROUNDING] = 0
         worst = int(errors.argmax())
         if errors[worst] <= IMPLAUSIBLE:
