@@ -97,7 +97,7 @@ class Replay:
             rewards = ledger.rewards(loop, start, end)
         chosen = self._select(ledger, end, decided)
         lessons = [
-            (event, earned) for event, earned in chosen.settled if self._teaches(event, earned)
+            (event, earned) for event, earned, _ in chosen.settled if self._teaches(event, earned)
         ]
         bandit = self.bandit(ledger) if lessons and self.learns else None
         if bandit is not None:
@@ -136,7 +136,7 @@ class Replay:
                     cursor = event.time
                     if progress.early and (old := progress.early.rules_if_learned(event)):
                         if event.time + old.wait > progress.early.position:
-                            skipped.append((event, event.outcome(old).rewards))
+                            skipped.append((event, event.outcome(old).rewards, rounds))
                     else:
                         heappush(oldest, _queued(event, rules))
                     continue
@@ -146,8 +146,8 @@ class Replay:
                 due = oldest[0][0] if oldest else FOREVER
                 break
             _, _, event, rewards = heappop(oldest)
-            settled.append((event, rewards))
             rounds += len(rewards) * self._teaches(event, rewards)
+            settled.append((event, rewards, rounds))
             size += event.request_size
         # While the oldest wait, little of a page is used.
         self._page = min(2 * (len(page) - len(coming)) + MOST_OVERTAKEN, ENTRIES_PER_STEP)

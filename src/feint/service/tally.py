@@ -24,7 +24,7 @@ FINEST = SCALES["seconds"][0]
 ACTIONS_OF_A_PAST_PERIOD, ACTIONS_OF_THE_LAST = 12, 500
 LIFT_ROWS_AT_ONCE = 1000  # adding one row costs about as much
 
-Settled = tuple[Event, list[float]]
+Settled = tuple[Event, list[float], int]  # with its rewards, and the model's rounds after it
 
 
 class Period(Struct, array_like=True, gc=False):
@@ -36,6 +36,7 @@ class Period(Struct, array_like=True, gc=False):
     reward: float = 0.0  # the sum over the settled ones
     slots: int = 0
     shown: dict[str, int] = field(default_factory=dict)  # the commonest actions
+    rounds: int = 0  # the model's, once it had learned these events
 
     @property
     def waiting(self) -> int:
@@ -81,19 +82,20 @@ class Tally(Struct):
 
     def count_outcomes(self, settled: list[Settled]) -> None:
         for number, run in groupby(settled, lambda one: one[0].date // FINEST):
-            group = [rewards for _, rewards in run]
+            _, group, rounds = zip(*run, strict=True)
             earned = [sum(rewards) for rewards in group if rewards]
             for period in self._periods_at(number * FINEST):
                 period.settled += len(earned)
                 period.never_activated += len(group) - len(earned)
                 period.reward += sum(earned)
+                period.rounds = rounds[-1]
         self.count_lift(settled)
 
     def count_lift(self, settled: Iterable[Settled]) -> None:
         """Only an action that was drawn at random can tell the lift over the baseline."""
         self.lift_rows += [
             (rewards[0], draw.probabilities[draw.drawn], draw.drawn == 0)
-            for event, rewards in settled
+            for event, rewards, _ in settled
             if rewards and event.mode == "Online" and not (draw := event.draws[0]).slot
         ]
         if len(self.lift_rows) >= LIFT_ROWS_AT_ONCE:
@@ -114,6 +116,16 @@ class Tally(Struct):
         if self.lift_rows:
             lift.add(*zip(*self.lift_rows, strict=True))
         return lift
+
+    def date_of_round(self, round: int, since: int) -> int | None:
+        """About when the model that began at the date `since` learned that round, if here."""
+        for scale, (length, _) in SCALES.items():
+            periods = sorted(self.periods.get(scale, {}).items())
+            reached = [(n, p) for n, p in periods if (n + 1) * length > since and p.rounds]
+            if reached and reached[0][1].rounds - reached[0][1].slots <= round:
+                dates = (n * length + length // 2 for n, p in reached if p.rounds >= round)
+                return next(dates, None)
+        return None
 
     def _opened(self, scale: str, date: int) -> Period:
         """Periods go by their order of opening, so that a wrong date cannot age them all."""
