@@ -51,6 +51,20 @@ def test_clicks_wait_for_the_silence_before_them_but_not_for_a_few_lost_rewards(
     assert all(abs(sum(rewards[:n]) - n / 10) <= 2 for n in range(200))
 
 
+def test_a_stretch_in_which_every_reward_came_is_learned_at_once(world):
+    draw = world.draw
+    for silent, reported in [(40, 30), (3, 5), (30, 60), (200, 40), (0, 150)]:
+        for number in range(silent + reported):
+            world.wait(SECOND)
+            world.rank()
+            world.signal(*[(world.ids[-1], float(draw.random() < 0.5))] * (number >= silent))
+        world.assert_learned(world.lessons(600 * SECOND))
+        if len(world.ids) < 200:
+            assert world.model().rounds == {70: 30, 78: 35, 168: 95}[len(world.ids)]
+    world.wait(601 * SECOND)
+    world.assert_learned(world.lessons(600 * SECOND))
+
+
 @pytest.mark.parametrize("jump", [DAY, -DAY])
 def test_setting_the_system_clock_changes_no_wait(world, jump):
     world.configure(logRetentionDays=0)

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from itertools import groupby
 
 import msgspec
 import numpy as np
@@ -43,15 +44,27 @@ def lessons(store, now, wait, default=0.0, aggregation="earliest", loop="default
         ):
             imitated = float(decision.action == baseline)
             pairs.append((decision, imitated if mode == "Apprentice" else reward))
-        events.append((final, time, [] if mode == "LoggingOnly" else pairs))
-    learned = []
-    while events:
-        first = min(events[: 1 + min(2 + len(learned) // 8, 8)])
-        if first[0] > now:
-            break
-        events.remove(first)
-        learned += first[2]
-    return learned
+        events.append((final, time, [] if mode == "LoggingOnly" else pairs, rewards))
+    learned, oldest, excused = [], [], 0
+    while True:
+        while events and sum(one[1] > excused for one in oldest) <= min(2 + len(learned) // 8, 8):
+            oldest.append(events.pop(0))
+        if not oldest:
+            return learned
+        first = min(oldest)
+        if len(oldest) < 128 and has_complete_run(events[:128], min(first[0] - 1, now)):
+            excused = max(excused, *(one[1] for one in oldest))
+        elif first[0] > now:
+            return learned
+        else:
+            oldest.remove(first)
+            learned += first[2]
+
+
+def has_complete_run(events, time):
+    runs = groupby(events, lambda event: event[0] <= time)
+    shown = [[tuple(one[3]) for one in run if one[3]] for final, run in runs if final]
+    return any(len(rewards) >= 20 and len(set(rewards)) > 1 for rewards in shown)
 
 
 def outcome(time, wait, deferred, timely, slots, default, aggregation):

@@ -22,11 +22,18 @@ class EarlyLessons(Struct, frozen=True):
     position: int
     eras: list[Era]
 
-    def rules_if_learned(self, event: Event) -> Rules | None:
+    def rewards_of(self, event: Event) -> list[float] | None:
+        """What it learned of an event, if anything."""
         if event.time > self.position:
             return None
-        rules = next(era.rules for era in reversed(self.eras) if event.time > era.after)
-        return rules if event.outcome(rules).time <= self.position else None
+        final, rewards = event.outcome(self._rules(event))
+        return rewards if final <= self.position else None
+
+    def is_in_lift(self, event: Event) -> bool:
+        return event.time + self._rules(event).wait <= self.position
+
+    def _rules(self, event: Event) -> Rules:
+        return next(era.rules for era in reversed(self.eras) if event.time > era.after)
 
 
 class Progress(Struct):
@@ -34,6 +41,7 @@ class Progress(Struct):
     modified: int
     cursor: int = 0  # the decisions up to this time are learned, apart from those in `open`
     open: list[int] = field(default_factory=list)
+    excused: int = 0  # open ones up to this time hold nothing up
     rounds: int = 0
     integers: frozenset[int] = frozenset()
     early: EarlyLessons | None = None

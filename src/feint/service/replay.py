@@ -1,41 +1,26 @@
 """A loop's model as a function of the ledger.
 
-Events are learned in the order of their decisions, so that clicks, which come at once, are not
-learned long before silence, which takes the whole wait. Only a few events that still wait may be
-overtaken. The ledger alone determines this order, and a snapshot holds the model together with
-its place in it. So no crash can lose or repeat an event, and any replica reaches the same model.
+A snapshot holds the model together with its place in the order of learning. So no crash can lose
+or repeat an event, and any replica reaches the same model.
 """
 
 import logging
-from heapq import heappop, heappush
-from typing import NamedTuple, Self
+from typing import Self
 
 import msgspec
 
 from feint.bandit import Learner
+from feint.service.order import SHORTEST_PAGE, Pending, Queue
 from feint.service.progress import read_progress
 from feint.service.ranking import learn_event
-from feint.service.tally import Settled
 from feint.store.events import PORTION_BYTES, Event
 from feint.store.ledger import FOREVER, Ledger
 from feint.store.loops import Loop
-from feint.store.settings import Rules
 from feint.store.snapshots import Snapshot, Superseded, Written
 
 ENTRIES_PER_STEP = 256
-# A lost reward should not hold up all learning for a wait. The clicks that overtake n zeros make a
-# run that chance also gives, about once in e ** n rounds. A young model is easier to sway.
-FEWEST_OVERTAKEN, MOST_OVERTAKEN = 2, 8
 
 log = logging.getLogger(__name__)
-
-
-class _Selection(NamedTuple):
-    settled: list[Settled]  # in the order of learning
-    skipped: list[Settled]  # learned under format 1, but not yet counted in the lift
-    open: list[int]
-    cursor: int
-    due: int
 
 
 class Replay:
@@ -45,7 +30,7 @@ class Replay:
         self.loop, self.learns = loop, learns
         self.position, self.progress = snapshot.position, read_progress(snapshot)
         self.due = 0  # when another event will be final, even with no new entry
-        self._model, self._page = snapshot.model, ENTRIES_PER_STEP
+        self._model, self._used = snapshot.model, ENTRIES_PER_STEP
         self._bandit: Learner | None = None
 
     @classmethod
@@ -95,71 +80,56 @@ class Replay:
             decided = ledger.decisions(loop, start, end, ENTRIES_PER_STEP)
             end = decided[-1].time if len(decided) == ENTRIES_PER_STEP else end
             rewards = ledger.rewards(loop, start, end)
-        chosen = self._select(ledger, end, decided)
-        lessons = [
-            (event, earned) for event, earned, _ in chosen.settled if self._teaches(event, earned)
-        ]
+        queue = self._queue(ledger, end, decided)
+        taken, is_behind = self._take(queue)
+        lessons = [one for one, _ in taken if self._teaches(one)]
         bandit = self.bandit(ledger) if lessons and self.learns else None
         if bandit is not None:
-            ledger.load_requests([event for event, _ in lessons])
+            ledger.load_requests([one.event for one in lessons])
         if ledger.loops.again(loop).generation != loop.generation:
             raise Superseded
 
-        for event, earned in lessons:
+        for final, _, event, earned, _ in lessons:
             self._learn(bandit, event, earned)
-        if lessons:
-            last = lessons[-1][0]
-            final = last.outcome(loop.settings.rules).time - last.time + last.date
-            progress.modified = max(progress.modified, final)
+            progress.modified = max(progress.modified, final - event.time + event.date)
         progress.tally.count_decisions(decided)
-        progress.tally.count_outcomes(chosen.settled)
-        progress.tally.count_lift(chosen.skipped)
+        self._count_outcomes(taken)
         self._count_rewards(rewards)
-        progress.open, progress.cursor = chosen.open, chosen.cursor
-        self.position, self.due = end, chosen.due
-        return end < limit or self.is_behind
+        progress.open = sorted(one.time for one in queue.open)
+        progress.cursor, progress.excused = queue.cursor, queue.excused
+        self.position, self._used = end, len(taken)
+        self.due = end if is_behind else queue.open[0].final if queue.open else FOREVER
+        return end < limit or is_behind
 
-    def _select(self, ledger: Ledger, now: int, decided: list[Event]) -> _Selection:
-        """Again and again, take the event that was final first among the few oldest."""
+    def _queue(self, ledger: Ledger, now: int, decided: list[Event]) -> Queue:
         progress, rules = self.progress, self.loop.settings.rules
-        cursor, rounds, size = progress.cursor, progress.rounds, 0
-        held = ledger.decisions_at(progress.open)
-        page, is_all = self._next_page(ledger, decided)
-        ledger.load_signals(held + page, now)
-        oldest = sorted(_queued(event, rules) for event in held)
-        coming, settled, skipped = page[::-1], [], []
-        due = now  # unless every event that is final gets its turn
-        while size < PORTION_BYTES:
-            if len(oldest) <= min(FEWEST_OVERTAKEN + rounds // MOST_OVERTAKEN, MOST_OVERTAKEN):
-                if coming:
-                    event = coming.pop()
-                    cursor = event.time
-                    if progress.early and (old := progress.early.rules_if_learned(event)):
-                        if event.time + old.wait > progress.early.position:
-                            skipped.append((event, event.outcome(old).rewards, rounds))
-                    else:
-                        heappush(oldest, _queued(event, rules))
-                    continue
-                if not is_all:
-                    break
-            if not oldest or oldest[0][0] > now:
-                due = oldest[0][0] if oldest else FOREVER
-                break
-            _, _, event, rewards = heappop(oldest)
-            rounds += len(rewards) * self._teaches(event, rewards)
-            settled.append((event, rewards, rounds))
-            size += event.request_size
-        # While the oldest wait, little of a page is used.
-        self._page = min(2 * (len(page) - len(coming)) + MOST_OVERTAKEN, ENTRIES_PER_STEP)
-        return _Selection(settled, skipped, sorted(one[1] for one in oldest), cursor, due)
+        # While the oldest events wait, little of a page is used.
+        most = SHORTEST_PAGE + min(2 * self._used, ENTRIES_PER_STEP)
+        page = ledger.decisions(self.loop, progress.cursor, self.position, most)
+        if is_all := len(page) < most:
+            page += decided
+        events = ledger.load_signals(ledger.decisions_at(progress.open) + page, now)
+        return Queue(progress, [Pending.of(one, rules, progress) for one in events], is_all, now)
 
-    def _next_page(self, ledger: Ledger, decided: list[Event]) -> tuple[list[Event], bool]:
-        """The events after the cursor, and whether they are all that there are."""
-        page = ledger.decisions(self.loop, self.progress.cursor, self.position, self._page)
-        return (page + decided, True) if len(page) < self._page else (page, False)
+    def _take(self, queue: Queue) -> tuple[list[tuple[Pending, int]], bool]:
+        """The events whose turn has come, each with the rounds after it, and whether more have."""
+        taken, rounds, size = [], self.progress.rounds, 0
+        while size < PORTION_BYTES and (one := queue.pop(rounds)):
+            rounds += len(one.rewards) * self._teaches(one)
+            size += one.event.request_size
+            taken.append((one, rounds))
+        return taken, size >= PORTION_BYTES or queue.is_cut_short
 
-    def _teaches(self, event: Event, rewards: list[float]) -> bool:
-        return bool(rewards) and event.mode != "LoggingOnly" and not self.loop.settings.frozen
+    def _count_outcomes(self, taken: list[tuple[Pending, int]]) -> None:
+        tally, early = self.progress.tally, self.progress.early
+        tally.count_outcomes([(one.event, one.rewards, n) for one, n in taken if not one.is_known])
+        if early:
+            known = [(one.event, one.rewards, n) for one, n in taken if one.is_known]
+            tally.count_lift(one for one in known if not early.is_in_lift(one[0]))
+
+    def _teaches(self, one: Pending) -> bool:
+        is_ignored = one.is_known or one.event.mode == "LoggingOnly" or self.loop.settings.frozen
+        return bool(one.rewards) and not is_ignored
 
     def _learn(self, bandit: Learner | None, event: Event, rewards: list[float]) -> None:
         progress = self.progress
@@ -183,8 +153,3 @@ class Replay:
             elif time > decision + wait:
                 tally.late_rewards += 1
                 tally.last_late_decision = max(tally.last_late_decision, decision)
-
-
-def _queued(event: Event, rules: Rules) -> tuple[int, int, Event, list[float]]:
-    final, rewards = event.outcome(rules)
-    return final, event.time, event, rewards
