@@ -1,0 +1,1 @@
+"""Regret on public data, beside tuned peers. `python -m benchmarks.regret --help` has the commands."""
