@@ -1,6 +1,6 @@
 """Regret and speed on actions with features, against Vowpal Wabbit's best setting.
 
-    python benchmarks/actions.py SHARED_FOLDER [--explorer NAME ...] [--task NAME ...] [--keep FILE]
+    python benchmarks/actions.py DATA [--explorer NAME ...] [--task NAME ...] [--keep FILE]
 
 Every setting in the grid is screened on another seed. The leaders then play the seeds that feint
 plays, and the best of them there is the peer.
@@ -41,9 +41,9 @@ TRIALS = {
 
 
 class Arena:
-    def __init__(self, shared: Path, keep: Path | None) -> None:
+    def __init__(self, data: Path, keep: Path | None) -> None:
         self.keep, self.kept = keep, json.loads(keep.read_text()) if keep and keep.exists() else {}
-        queries = cache(lambda name: read_queries(sorted(shared.glob(f"data/ltr/{name}*"))))
+        queries = cache(lambda name: read_queries(sorted(data.glob(f"ltr/{name}*"))))
         self.tasks: dict[str, Callable[[int], Iterable[Round]]] = {
             "embeddings-384": partial(embeddings, rounds=500),
             "embeddings-32": partial(embeddings, rounds=600, size=32),
@@ -88,12 +88,12 @@ class Arena:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("--explorer", nargs="*", default=[feint.explorers.DEFAULT])
     parser.add_argument("--task", nargs="+", choices=TRIALS, default=TRIALS)
     parser.add_argument("--keep", type=Path, help="a file for the peer's regrets, between runs")
     options = parser.parse_args()
-    arena = Arena(options.shared, options.keep)
+    arena = Arena(options.data, options.keep)
     print("| task | player | regret | of the peer's | µs a round | times the peer's speed |")
     print("| --- " * 6 + "|")
     for task in options.task:

@@ -1,6 +1,6 @@
 """The error of each estimator on logs made from labelled tables, and the Open Bandit check.
 
-Usage: python benchmarks/evaluation_tables.py SHARED_FOLDER [RUNS]
+Usage: python benchmarks/evaluation_tables.py DATA [RUNS]
 
 Half of a table trains a classifier, which is the policy to be judged. The other half is logged
 again and again, with reward 1 for the right label. The truth is the policy's accuracy on that half.
@@ -121,6 +121,6 @@ def open_bandit(folder):
 
 
 if __name__ == "__main__":
-    data = Path(sys.argv[1]) / "data"
+    data = Path(sys.argv[1])
     tables(data / "classification", int(sys.argv[2]) if len(sys.argv) > 2 else 10)
     open_bandit(data / "logged" / "obd")

@@ -1,18 +1,18 @@
-"""What the learned policy, and each member of its bank, is worth on the yardstick.
+"""What the learned policy, and each member of its bank, is worth on labelled tables.
 
-    python benchmarks/learned_ablation.py SHARED [--every N]
+    python benchmarks/learned_ablation.py DATA [--every N]
 
 The hand-made rules run on the shipped bank, trained settings included, at every setting
 of a small grid. The last column is the standard error of the mean's difference from `learned`.
 """
 
 import argparse
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
+from regret import labelled, labelled_peers
 
 from feint import explorers
 from feint.bandit import Learner, Stream, read_offer
@@ -37,35 +37,32 @@ def entrants():
             yield (f"{rule} on the bank", value), getattr(explorers, rule)(value, model)
 
 
-def play_table(yardstick, path):
-    sys.path.insert(0, str(yardstick))
-    from tasks import tasks_of
-
-    rows = []
-    for task in tasks_of(path):
+def play_table(data, name):
+    tasks, rows = labelled.tasks(data, name), []
+    floors = labelled_peers.floors(tasks)
+    for suite, task in tasks.items():
+        peer = task.regret(labelled_peers.linucb(task, labelled_peers.BEST[suite]["linucb"]))
         actions, contexts = range(task.rewards.shape[1]), read_block(pl.from_pandas(task.contexts))
         for (entrant, setting), explorer in entrants():
             stream = Stream.task(
                 contexts, actions, task.rewards, [read_offer(actions)], batch=task.batch
             )
             Learner(explorer=explorer, seed=0).run(stream)
-            rate = task.mistake_rate(stream.chosen_columns())
-            rows.append((entrant, setting, task.name, task.suite, rate))
+            rate = task.regret(stream.chosen_columns())
+            rows.append((entrant, setting, name, suite, rate, floors[suite], peer))
     return rows
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("--every", type=int, default=3, help="take every n-th table")
     arguments = parser.parse_args()
-    yardstick = arguments.shared / "yardstick"
-    paths = sorted((arguments.shared / "data/classification").glob("*.csv.gz"))[:: arguments.every]
+    names = labelled.names(arguments.data)[:: arguments.every]
     with open_workers() as pool:
-        rows = pool.map(play_table, [(yardstick, path) for path in paths])
-    columns = ["entrant", "setting", "name", "suite", "rate"]
+        rows = pool.map(play_table, [(arguments.data, name) for name in names])
+    columns = ["entrant", "setting", "name", "suite", "rate", "floor", "linucb"]
     results = pd.DataFrame([row for table in rows for row in table], columns=columns)
-    results = results.merge(pd.read_csv(yardstick / "reference.csv"), on=["name", "suite"])
     means = results.groupby(["entrant", "setting", "suite"])[["rate", "floor", "linucb"]].mean()
     table = ((means.rate - means.floor) / (means.linucb - means.floor)).unstack()
     table = table[["labels", "wide", "clicks", "revenue", "delayed", "drift"]]

@@ -1,10 +1,10 @@
 """Rerun the MÊLÉE paper's experiments, and print the tables of docs/paper.md as Markdown.
 
-    python benchmarks/paper.py SHARED
-    python benchmarks/paper.py SHARED --only same-labels
-    python benchmarks/paper.py SHARED --only ranking --ranking MSLR-WEB10K/Fold1/*.txt
+    python benchmarks/paper.py DATA
+    python benchmarks/paper.py DATA --only same-labels
+    python benchmarks/paper.py DATA --only ranking --ranking MSLR-WEB10K/Fold1/*.txt
 
-SHARED holds data/classification, with its index.csv, and data/ltr.
+`python -m benchmarks.regret fetch DATA` fills the folder.
 """
 
 import argparse
@@ -85,7 +85,7 @@ def show_matrix(title: str, result: Comparison) -> None:
 def play_tables(
     options: argparse.Namespace, methods: protocol.Methods, rounds: int | None, taught: bool
 ) -> list[protocol.Rewards]:
-    paths = protocol.binary_tables(options.shared / "data" / "classification")
+    paths = protocol.binary_tables(options.data / "classification")
     job = partial(
         protocol.play_table,
         methods=methods,
@@ -111,7 +111,7 @@ def classification(options: argparse.Namespace) -> None:
 
 
 def ranking(options: argparse.Namespace) -> None:
-    paths = options.ranking or sorted((options.shared / "data" / "ltr").glob("mslr-*"))
+    paths = options.ranking or sorted((options.data / "ltr").glob("mslr-*"))
     task, queries = protocol.ranking_pool(paths)
     labels = task.table.labels
     orders = [protocol.one_row_per_query(queries, labels, seed) for seed in range(RANKING_SHUFFLES)]
@@ -146,7 +146,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument(
         "--ranking", nargs="+", type=Path, help="LETOR files, in the sample's place"

@@ -1,6 +1,6 @@
 """Oracle calls against the size of the class, and RandomizedUCB's time on real tables.
 
-    python benchmarks/policy_oracles.py SHARED_FOLDER
+    python benchmarks/policy_oracles.py DATA
 
 The classes are random tables from 16 kinds of context to 4 actions. The first table's action pays
 with probability 0.8, and the others 0.2.
@@ -64,7 +64,7 @@ def time_tables(folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
-    folder = parser.parse_args().shared / "data" / "classification"
+    parser.add_argument("data", type=Path)
+    folder = parser.parse_args().data / "classification"
     count_calls()
     time_tables(folder)

@@ -1,6 +1,8 @@
 """Read every sample file, check it against its published counts, and time the readers.
 
-python benchmarks/read_samples.py SHARED_FOLDER
+python benchmarks/read_samples.py DATA [EXPECTED]
+
+EXPECTED is a Markdown file whose tables list the samples in DATA/formats with their counts.
 """
 
 import csv
@@ -17,12 +19,12 @@ from feint import read_log, read_table
 TABLE_KINDS = ("multiclass", "cs")
 
 
-def expectations(shared):
+def expectations(data, expected):
     """Each row of the reference's tables: a path, its kind, events, cost sum and IPS."""
-    for line in (shared / "reference/vw-formats.md").read_text().splitlines():
+    for line in expected.read_text().splitlines() if expected else ():
         cells = [cell.strip() for cell in line.strip("|").split("|")]
         if line.startswith("| `") and cells[1] == "Kind":
-            folder = shared / "data/formats" / cells[0].strip("`")
+            folder = data / "formats" / cells[0].strip("`")
         elif len(cells) == 5 and cells[2][:1].isdigit():
             labelled = int(re.findall(r"\d+", cells[2])[-1])
             for name in cells[0].split(", "):
@@ -77,13 +79,14 @@ def has_its_rows(path):
     return sum(map(len, log)) == 10_000 and all(batch.offers.features for batch in log)
 
 
-def main(shared):
+def main(data, expected=None):
     logging.disable()
-    data = shared / "data"
     index = csv.DictReader((data / "classification/index.csv").read_text().splitlines())
     others = [*data.glob("formats/arff/*"), *data.glob("formats/libsvm/*"), *data.glob("ltr/*")]
     groups = {
-        "VW text and DSJSON: events, cost sum, IPS": (agrees(*one) for one in expectations(shared)),
+        "VW text and DSJSON: events, cost sum, IPS": (
+            agrees(*one) for one in expectations(data, expected)
+        ),
         "ARFF, LIBSVM and LETOR: read": (
             len(read_table(path)) > 0 for path in others if path.suffix != ".query"
         ),
@@ -102,4 +105,4 @@ def main(shared):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*map(Path, sys.argv[1:]))

@@ -1,20 +1,19 @@
-"""Regret on the yardstick's `labels` suite, beside Vowpal Wabbit's at the matching settings.
+"""Regret on the `labels` suite, beside Vowpal Wabbit's at the matching settings.
 
-    python benchmarks/rivals_regret.py SHARED_FOLDER [--every 3] [--peer-cache FILE]
+    python benchmarks/rivals_regret.py DATA [--every 3] [--peer-cache FILE]
 
-Regret is the mean mistake rate less the yardstick's floor. Vowpal Wabbit gets z-scores from the
+Regret is the mean mistake rate less the tables' floor. Vowpal Wabbit gets z-scores from the
 whole table, and the best of eight ways to set its learning rate and costs. feint gets raw rows.
 """
 
 import argparse
 import itertools
 import json
-import sys
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from regret import labelled, labelled_peers
 
 import feint
 
@@ -31,37 +30,35 @@ TUNINGS = [" ".join(pair) for pair in itertools.product(RATES, COSTS)]
 
 
 def mistake_rate(task, explorer):
-    labelled = task.contexts.copy().assign(right_action=task.right)
-    result = feint.simulate(labelled, label="right_action", explorer=explorer, shuffle=False)
+    table = task.contexts.copy().assign(right_action=task.means.argmax(axis=1))
+    result = feint.simulate(table, label="right_action", explorer=explorer, shuffle=False)
     return 1 - result.mean_reward
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("--every", type=int, default=1, help="take every n-th table")
     parser.add_argument("--peer-cache", type=Path, help="keep Vowpal Wabbit's results in this file")
     options = parser.parse_args()
-    sys.path.insert(0, str(options.shared / "yardstick"))
-    peers, tasks = import_module("peers"), import_module("tasks")
     cache = options.peer_cache
     peer = json.loads(cache.read_text()) if cache and cache.exists() else {}
 
     ours = {}
-    for path in sorted(options.shared.glob("data/classification/*.csv.gz"))[:: options.every]:
-        task = next(tasks.tasks_of(path))
-        if task.suite != "labels":
+    for name in labelled.names(options.data)[:: options.every]:
+        tasks = labelled.tasks(options.data, name)
+        if not (task := tasks.get("labels")):
             continue
-        ours[task.name] = {explorer: mistake_rate(task, explorer) for explorer in MATCHES}
-        if task.name not in peer:
+        ours[name] = {explorer: mistake_rate(task, explorer) for explorer in MATCHES}
+        if name not in peer:
             settings = [f"{rule} {tuning}" for rule in MATCHES.values() for tuning in TUNINGS]
-            peer[task.name] = dict(zip(settings, peers.vw(task, settings), strict=True))
+            peer[name] = {one: task.regret(labelled_peers.vw(task, one)) for one in settings}
+            peer[name]["floor"] = labelled_peers.floors(tasks)["labels"]
             if cache:
                 cache.write_text(json.dumps(peer))
 
     own, theirs = pd.DataFrame(ours).T, pd.DataFrame(peer).T.loc[list(ours)]
-    reference = pd.read_csv(options.shared / "yardstick" / "reference.csv")
-    floor = reference.query("suite == 'labels'").set_index("name").floor[list(ours)].mean()
+    floor = theirs.floor.mean()
     print(f"{len(own)} tables, with a mean floor of {floor:.3f}.\n")
     print("| explorer | Vowpal Wabbit's best | its regret | ours | ratio | tables where we lead |")
     print("| --- " * 6 + "|")

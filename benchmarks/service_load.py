@@ -232,7 +232,6 @@ def restart_and_backlog(server):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", nargs="?", help="not used")
     parser.add_argument("--stored", type=int, default=0, help="events to store beforehand")
     parser.add_argument("--loops", type=int, help="compare this many loops with one")
     parser.add_argument("--offers", type=int, default=1, help="up to 3 kinds of offer")

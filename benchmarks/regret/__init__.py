@@ -1,1 +1,1 @@
-"""Regret on public data, beside tuned peers. `python -m benchmarks.regret --help` has the commands."""
+"""Regret on public data, beside tuned peers. docs/regret.md has the protocols."""

@@ -43,9 +43,9 @@ class Downloads:
 
     def _wheel(self, package):
         folder = self.scratch / package
-        if not folder.exists():
-            command = ["-m", "pip", "download", "--quiet", "--no-deps", "--only-binary", ":all:", "--dest"]
-            subprocess.run([sys.executable, *command, folder, package], check=True)
+        if not any(folder.glob("*.whl")):
+            pip = sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"
+            subprocess.run([*pip, "--only-binary=:all:", f"--dest={folder}", package], check=True)
         (wheel,) = folder.glob("*.whl")
         if hashlib.sha256(wheel.read_bytes()).hexdigest() != PACKAGES[package]:
             raise ValueError(f"{wheel.name} is not the file that was published as {package}")

@@ -1,4 +1,4 @@
-"""The peers on field tasks. They get the whole table's scales and topics, and the rewards' scale."""
+"""The peers on field tasks. They get the whole table's scales and topics, and the rewards'."""
 
 from itertools import product
 

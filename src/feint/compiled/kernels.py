@@ -48,8 +48,11 @@ def _type_of(value: Any) -> Any:
     if type(value) is not np.ndarray:
         return _TYPES.get(type(value)) or getattr(value, "compiled_type", 0) or _slow_type(value)
     flags = value.flags
-    kind = (value.dtype, value.ndim, flags.c_contiguous, flags.f_contiguous, flags.writeable)
-    return _TYPES.get(kind) or _TYPES.setdefault(kind, numba.typeof(value))
+    layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
+    kind = (value.dtype, value.ndim, layout, not flags.writeable)
+    if kind not in _TYPES:  # `numba.typeof` would take 20 ms to import masked arrays.
+        _TYPES[kind] = types.Array(numba.from_dtype(value.dtype), *kind[1:])
+    return _TYPES[kind]
 
 
 def _slow_type(value: Any) -> Any:
