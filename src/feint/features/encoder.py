@@ -41,6 +41,7 @@ class Encoder(Part):
     sighted: Ints  # Recent keys that have no slot, each as 16 bits, which many others share.
     rounds: int
     alert: bool  # Whether some number's units may be changing.
+    has_counter: bool  # It may stop being one, which should be seen soon.
     count: Scratch[int]
     slots: Scratch[Ints]
     values: Scratch[Floats]
@@ -192,33 +193,37 @@ class Encoder(Part):
             slot = unsigned(slots[i])
             last_used[slot], used = rounds + 1, uses[slot] + 1
             uses[slot], youngest = used, used if used < youngest else youngest
-        if sampled or youngest <= _SAMPLED_AFTER or self.alert:
-            self._observe_values(sampled)
+        known, scaler, raw, alert = self.vocabulary.keys, self.scaler, self.raw, self.alert
+        for i in range(1, self.count if sampled or youngest <= _SAMPLED_AFTER else 0):
+            slot = unsigned(slots[i])
+            young = uses[slot] <= _SAMPLED_AFTER
+            if known[slot] & 1 == 0 and (young or sampled):
+                alert |= scaler.observe(slots[i], raw[i], rounds, 1.0 if young else 8.0)
+        # Inspection is slower, and takes one round in 16 at first, and later one in 64.
+        period = 2 if youngest <= _SAMPLED_AFTER else 8
+        sampled = sampled and (rounds >> 3 & period - 1 == 0 or self.has_counter)
+        if sampled or alert or youngest <= _INSPECTED_UNTIL:
+            self._inspect(sampled)
         self.rounds = rounds + 1
         if self.rounds % _NAMES_REVIEWED == 0:
             self._drop_rare_names()
 
     @kernel
-    def _observe_values(self, sampled: bool) -> None:
-        slots, raw, uses, naming, rounds = self.slots, self.raw, self.uses, self.naming, self.rounds
-        known, scaler, alert = self.vocabulary.keys, self.scaler, False
-        common, seldom = _NAMED_AFTER + rounds // _NAMED_SHARE, rounds >> 3 & 3 == 0
+    def _inspect(self, sampled: bool) -> None:
+        """Look for features to name, for counters, and for jumps of units."""
+        slots, raw, uses, naming = self.slots, self.raw, self.uses, self.naming
+        known, scaler, alert, has_counter = self.vocabulary.keys, self.scaler, False, False
+        common = _NAMED_AFTER + self.rounds // _NAMED_SHARE
         for i in range(1, self.count):
-            slot = slots[i]
-            at = unsigned(slot)
-            if naming[at] == UNNAMED and uses[at] >= common:
-                naming[at], self.unnamed = DUE, True
-            if known[at] & 1:
-                continue
-            young, clipped = uses[at] <= _SAMPLED_AFTER, False
-            if young or sampled:
-                clipped = scaler.observe(slot, raw[i], rounds, 1.0 if young else 8.0)
-            due = uses[at] <= _INSPECTED_UNTIL or (
-                sampled and (young or seldom or scaler.counters[at] == 1)
-            )
-            if due or clipped or (self.alert and scaler.units.is_alert(slot)):
-                alert |= scaler.inspect(slot, raw[i], due)
-        self.alert = alert
+            slot = unsigned(slots[i])
+            if naming[slot] == UNNAMED and uses[slot] >= common:
+                naming[slot], self.unnamed = DUE, True
+            if known[slot] & 1 == 0:
+                due = sampled or uses[slot] <= _INSPECTED_UNTIL
+                if due or scaler.is_suspect(slots[i], raw[i]):
+                    alert |= scaler.inspect(slots[i], raw[i], due)
+                has_counter |= scaler.counters[slot] == 1
+        self.alert, self.has_counter = alert, has_counter
 
     @kernel
     def _drop_rare_names(self) -> None:

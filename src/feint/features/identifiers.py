@@ -1,6 +1,7 @@
 """Tell the strings that may identify somebody from those that are safe to keep as names."""
 
 import re
+from functools import lru_cache
 
 from feint.features.words import words_of
 
@@ -24,6 +25,7 @@ def is_identifier(text: str) -> bool:
     return len(text) > 5 * _MOST_CHARACTERS or _IDENTIFIER.search(text) is not None
 
 
+@lru_cache(1 << 10)
 def is_personal(key: str) -> bool:
     """Whether a key such as `userId` or `email` says that its values are identifiers."""
     last = key.rpartition(".")[2]
@@ -38,4 +40,6 @@ def is_sentence(text: str) -> bool:
 
 
 def without_addresses(text: str) -> str:
+    if "@" not in text and "://" not in text:
+        return text
     return " ".join("" if _ADDRESS.match(part[:256]) else part for part in text.split())

@@ -7,6 +7,7 @@ from feint.compiled.bits import unsigned
 from feint.features.keys import MAX_FEATURES
 
 _BUCKET_BITS = 14
+_DISORDER = 1024  # Items times descents, past which insertion alone may be slow.
 _CROWDED = 32  # A bucket with more items, such as the tags of one key, is not left to insertion.
 
 
@@ -68,6 +69,14 @@ class Items(Part):
         return largest
 
     @kernel
+    def _is_disordered(self) -> bool:
+        """Whether insertion would be slow: many items, or many of them out of order."""
+        order, descents = self.order, 0
+        for i in range(1, self.count):
+            descents += self._precedes(order[i], order[i - 1])
+        return descents * self.count > _DISORDER
+
+    @kernel
     def sort(self) -> None:
         """Buckets and then Shell's sort, unless the last context's order fits."""
         order, count = self.order, self.count
@@ -76,7 +85,9 @@ class Items(Part):
             fitting += 1
         if fitting >= count:
             return
-        self.ordered, gap = count, count if self._deal() > _CROWDED else 2
+        # A text's words crowd a bucket too, but come in order.
+        crowded = self._deal() > _CROWDED and self._is_disordered()
+        self.ordered, gap = count, count if crowded else 2
         while gap > 1:
             gap = gap * 5 // 13 | 1
             for i in range(gap, count):

@@ -18,6 +18,7 @@ from feint.compiled.bits import mix
 MAX_FEATURES = 100_000
 MAX_DEPTH = 16
 ROOT = -2
+CODE_BITS = 52  # With its sign. A float holds that exactly.
 _WORDS = 2**60  # No name has this code.
 
 
@@ -30,13 +31,13 @@ def action_key(action: str | int) -> int:
 
 @kernel
 def text_code(utf8: Any) -> int:
-    """A hash of 52 bits, which a float holds exactly."""
+    """A hash of CODE_BITS bits."""
     bits, word = len(utf8) << 56 & (2**63 - 1), 0
     for i in range(len(utf8)):
         word = word << 8 | int(np.int64(utf8[i]))
         if i % 8 == 7:
             bits, word = mix(bits ^ word), 0
-    return mix(bits ^ word) >> 12
+    return mix(bits ^ word) >> 64 - CODE_BITS
 
 
 @kernel

@@ -22,6 +22,7 @@ from feint.features.words import words_of
 # Too small, and too seldom run, to be worth compiling for Python.
 _child_key, _vector_key = unwrap(keys.child_key), unwrap(keys.vector_key)
 _words_key = lru_cache(1 << 10)(keys.words_key)
+_is_identifying_key = lru_cache(1 << 10)(is_identifier)
 _CONTAINERS = {dict, list, np.ndarray}
 _WITHHELD = "…"
 
@@ -49,7 +50,9 @@ def entry_names(row: Row, places: list[int]) -> list[str | None]:
     What may identify somebody is withheld, as in `email=…`. A ranking's slot has no name.
     """
     all_keys, values = memoryview(row[0]).cast("q"), memoryview(row[1]).cast("d")
-    wanted = {all_keys[place] for place in places}
+    wanted: dict[int, set[float]] = {}
+    for place in places:
+        wanted.setdefault(all_keys[place], set()).add(values[place])
     names: dict[tuple[int, float], str | None] = {}
     for path, key, value in _leaves(_copy(context_of(row)), keys.ROOT, "", wanted):
         if not isinstance(value, str):
@@ -58,7 +61,7 @@ def entry_names(row: Row, places: list[int]) -> list[str | None]:
         if key in wanted:
             names[key, category_code(value)] = safe_name(path, value)
         if _words_key(key) in wanted and safe_name(path) and not is_personal(path):
-            for code, word in words_of(without_addresses(value)).items():
+            for code, word in words_of(without_addresses(value), wanted[_words_key(key)]).items():
                 if not is_identifier(word):
                     names[_words_key(key), code] = f"{path}~{word}"
     return [names.get((all_keys[place], values[place])) for place in places]
@@ -66,7 +69,7 @@ def entry_names(row: Row, places: list[int]) -> list[str | None]:
 
 def safe_name(path: str, category: str | None = None) -> str | None:
     """The name of a number or a category. Keys, too, can be identifiers."""
-    if is_identifier(path.partition("[")[0]):
+    if _is_identifying_key(path.partition("[")[0]):
         return None
     if category is None:
         return path
@@ -112,14 +115,19 @@ def _copy(context: Context) -> Any:
 
 
 def _leaves(value: Any, key: int, path: str, wanted: Container[int] | None) -> Iterator[_Leaf]:
-    """Numbers whose key is not `wanted` may be left out."""
+    """Those whose keys are not `wanted` may be left out."""
     dot = f"{path}." if path else ""
     if type(value) is str:
         yield _Leaf(path, key + 1, value)
     elif type(value) is dict:
         for inner, item in value.items():
             at = _named_key(key, inner)
-            if wanted is None or at in wanted or type(item) is str or type(item) in _CONTAINERS:
+            if (
+                wanted is None
+                or at in wanted
+                or type(item) in _CONTAINERS
+                or (type(item) is str and (at + 1 in wanted or _words_key(at + 1) in wanted))
+            ):
                 yield from _leaves(item, at, f"{dot}{inner}", wanted)
     elif type(value) in _CONTAINERS:
         kinds = {type(item) for item in value if type(item) in _CONTAINERS or _is_present(item)}

@@ -21,6 +21,7 @@ CENTRE, GAIN, BOUND, OFFSET, VARIANCE, WEIGHT, SEEN, BORN = range(8)
 ANCHOR, SUM, SQUARES, TAKEN, LOWEST, HIGHEST, LENGTH, STEP = range(8)
 PEAK, RISES, CHECK = range(3)
 _LARGEST = 1e140  # Its square, summed over a window, is still finite.
+_LONG = 1e6  # A whole number from here on may be an identifier.
 _STEPS = 64.0  # To a deviation, on the grid that values are rounded to.
 _KEPT_BITS = 13  # No value is rounded to fewer bits than these: about four digits.
 _COUNTER_RISES, _MOST_RISES, _FALL = 10.0, 24.0, 4.0
@@ -80,7 +81,7 @@ class Scaler(Part):
     @kernel
     def anonymised(self, slot: int, value: float) -> float:
         """A number as it may be kept: rounded, if it is whole, long and not round already."""
-        if 1e6 <= abs(value) < 2.0**63 and value == np.floor(value) and int(value) % 1000 != 0:
+        if _LONG <= abs(value) < 2.0**63 and value == np.floor(value) and int(value) % 1000 != 0:
             return _rounded(value, self.windows[slot, STEP])
         return value
 
@@ -88,17 +89,35 @@ class Scaler(Part):
     def observe(self, slot: int, value: float, rounds: int, weight: float) -> bool:
         """Returns whether the value was clipped."""
         window = self.windows[unsigned(slot)]
-        if abs(value) >= 1e6:
-            value = self._anonymised_apart(slot, value)
+        is_usual = (window[LOWEST] < value) & (value < window[HIGHEST]) & (abs(value) < _LONG)
+        taken = window[TAKEN]
+        if (
+            is_usual
+            & (taken > 0.0)
+            & (taken + weight < window[LENGTH])
+            & (window[HIGHEST] < _LARGEST)
+        ):
+            self._add(slot, value, weight)
+            return False
+        return self._observe_with_care(slot, value, rounds, weight)
+
+    @kernel
+    def _add(self, slot: int, value: float, weight: float) -> None:
+        window = self.windows[unsigned(slot)]
+        deviation = value - window[ANCHOR]
+        window[SUM] += weight * deviation
+        window[SQUARES] += weight * deviation * deviation
+        window[TAKEN] += weight
+
+    @kernel
+    def _observe_with_care(self, slot: int, value: float, rounds: int, weight: float) -> bool:
+        window, value = self.windows[slot], self._anonymised_apart(slot, value)
         clipped = not window[LOWEST] < value < window[HIGHEST]
         if clipped:
             value = window[HIGHEST] if value > window[LOWEST] else window[LOWEST]
         if window[TAKEN] == 0.0:
             window[ANCHOR] = self._anchor(slot, value)
-        deviation = value - window[ANCHOR]
-        window[SUM] += weight * deviation
-        window[SQUARES] += weight * deviation * deviation
-        window[TAKEN] += weight
+        self._add(slot, value, weight)
         first_change = window[HIGHEST] == _LARGEST and value != self.scales[slot, CENTRE]
         if (window[TAKEN] >= window[LENGTH] or first_change) and not self.units.suspects(slot):
             self._close_window(slot, rounds)
@@ -127,6 +146,12 @@ class Scaler(Part):
                 scale[CENTRE], window[LENGTH] = kept, 0.0
             self.trends[slot, CHECK] = check
         return kept
+
+    @kernel
+    def is_suspect(self, slot: int, value: float) -> bool:
+        """Whether a value may be part of a jump of units."""
+        window = self.windows[unsigned(slot)]
+        return self.units.is_alert(slot) or not window[LOWEST] < value < window[HIGHEST]
 
     @kernel
     def inspect(self, slot: int, value: float, sampled: bool) -> bool:

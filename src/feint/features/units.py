@@ -19,7 +19,7 @@ MOVES, DISTANCE = range(7, 9)  # From each value of the run to the next: how oft
 SINCE, SINCE_SUM = range(9, 11)  # Since a jump, while its size is being measured.
 _LEAST_JUMP = math.log(6.0)
 _LEAST_FALL = math.log(30.0)  # A number that wanders past 0 is also small for a while.
-_LEAST_COUNT = 100.0
+_LEAST_COUNT = 64.0
 _MEMORY = 512.0  # Values in the mean, and in the measure of a jump.
 _SUSPECT_RUN, _RUN_LENGTH = 3.0, 32.0
 # In deviations. Independent values are on average 1.1 apart.

@@ -5,7 +5,10 @@ a word. A string is not split unless it has a letter, and either a space between
 nothing but such a script's sentences. So ids, addresses, dates and phone numbers stay whole.
 """
 
+import math
+import threading
 import unicodedata
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -27,7 +30,7 @@ from feint.features.characters import (
     Bytes,
     Characters,
 )
-from feint.features.keys import text_code
+from feint.features.keys import CODE_BITS, text_code
 
 MAX_TEXT_BYTES = 4096  # Of a longer text, half of this is read from each end.
 MAX_WORDS = MAX_TEXT_BYTES  # More than enough: each word has a byte of its own.
@@ -53,6 +56,7 @@ class Splitter(Part):
     starts: Ints
     ends: Ints
     codes: Floats
+    table: Floats
     count: int
     filled: int
     has_letter: bool
@@ -64,7 +68,7 @@ class Splitter(Part):
         self.characters = CHARACTERS
         self.folded = np.empty(MAX_TEXT_BYTES * LONGEST_FOLD, np.uint8)
         self.starts, self.ends = np.empty((2, MAX_WORDS), np.int64)
-        self.codes = np.empty(MAX_WORDS)
+        self.codes, self.table = np.empty(MAX_WORDS), np.empty(3 * MAX_WORDS)
 
     @kernel
     def split(self, utf8: Any) -> int:
@@ -134,16 +138,23 @@ class Splitter(Part):
 
     @kernel
     def _sort_codes(self) -> int:
-        codes, distinct = self.codes, 0
+        """Codes are hashes, so a table in the order of their top bits nearly sorts them."""
+        table, codes, bits, distinct = self.table, self.codes, 1, 0
+        while 1 << bits < 2 * self.count:
+            bits += 1
+        size = (1 << bits) + self.count  # A run of collisions may pass the last bucket.
+        for place in range(size):
+            table[place] = math.inf
         for word in range(self.count):
-            code, place = self.code(word), 0
-            for i in range(distinct):  # Counting has no branch to mispredict, as a search has.
-                place += codes[i] < code
-            if place == distinct or codes[place] != code:
-                for i in range(distinct, place, -1):
-                    codes[unsigned(i)] = codes[unsigned(i - 1)]
-                codes[place] = code
-                distinct += 1
+            code = self.code(word)
+            place = unsigned((int(code) >> CODE_BITS - bits) + (1 << bits - 1))
+            while code != math.inf and table[place] != code:  # Larger codes move along.
+                if table[place] > code:
+                    table[place], code = code, table[place]
+                place += unsigned(1)
+        for place in range(size):
+            codes[unsigned(distinct)] = table[place]
+            distinct += table[place] != math.inf
         return distinct
 
 
@@ -167,7 +178,15 @@ def _code_words(splitter: Splitter, utf8: Any, codes: Floats) -> None:
         codes[word] = splitter.code(word)
 
 
-def words_of(text: str) -> dict[float, str]:
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.splitter, self.codes = Splitter(), np.empty(MAX_WORDS)
+
+
+_own = _PerThread()
+
+
+def words_of(text: str, wanted: Container[float] | None = None) -> dict[float, str]:
     """The words of a text by their codes, or nothing if it is one category.
 
     >>> list(words_of("Don't PANIC, don't!").values())
@@ -177,10 +196,13 @@ def words_of(text: str) -> dict[float, str]:
     """
     if text.isascii() and text.isprintable() and " " not in text:
         return {}
-    CHARACTERS.learn(text)
-    splitter, codes = Splitter(), np.empty(MAX_WORDS)
-    _code_words(splitter, np.frombuffer(text.encode(), np.uint8), codes)
-    folded, count = splitter.folded[: splitter.filled].tobytes(), splitter.count
-    spans = zip(splitter.starts[:count].tolist(), splitter.ends[:count].tolist(), strict=True)
-    words = [unicodedata.normalize("NFC", folded[start:end].decode()) for start, end in spans]
-    return dict(zip(codes[:count].tolist(), words, strict=True))
+    if not text.isascii():
+        CHARACTERS.learn(text)
+    splitter, starts, ends = _own.splitter, _own.splitter.starts, _own.splitter.ends
+    _code_words(splitter, np.frombuffer(text.encode(), np.uint8), _own.codes)
+    folded = splitter.folded[: splitter.filled].tobytes()
+    return {
+        code: unicodedata.normalize("NFC", folded[starts[word] : ends[word]].decode())
+        for word, code in enumerate(_own.codes[: splitter.count].tolist())
+        if wanted is None or code in wanted
+    }
