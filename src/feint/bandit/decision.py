@@ -1,9 +1,8 @@
 """`Decision`: the action drawn, with its own copy of all that learning from it needs."""
 
 import copy
-import itertools
 import math
-import os
+import re
 import struct
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -15,18 +14,6 @@ from feint.bandit.offer import Action, Offer, read_offer
 from feint.features import Row, context_of, read_context, refuse_infinite
 
 
-class _Ids:
-    """An id is a random prefix, drawn again in each process, and a count."""
-
-    def __init__(self) -> None:
-        self.prefix, self.count = os.urandom(10).hex() + "-", itertools.count()
-
-
-ids = _Ids()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _Ids.__init__(ids))
-
-
 def in_slot(row: Row, slot: int | None) -> Row:
     """A context in a ranking's slot. The first slot is the same as a plain decision."""
     if not slot:
@@ -35,6 +22,7 @@ def in_slot(row: Row, slot: int | None) -> Row:
     return row[0] + key, row[1] + code, context_of(row)
 
 
+_ID = re.compile(r"([0-7][0-9a-f]{15})-([0-9]{1,15})")
 _Chance = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
@@ -68,12 +56,13 @@ class Decision(msgspec.Struct, frozen=True, eq=False, gc=False):
     offer: Offer
     position: int
     chances: bytes  # float64, by position.
-    id_prefix: str
-    id_serial: int | str
+    stream: int  # Of the bandit and process that made it, or 0 if its order is unknown.
+    serial: int  # Among that stream's decisions, from 0.
+    given_id: str | None = None
 
     @property
     def id(self) -> str:
-        return f"{self.id_prefix}{self.id_serial}"
+        return f"{self.stream:016x}-{self.serial}" if self.given_id is None else self.given_id
 
     @property
     def probability(self) -> float:
@@ -154,8 +143,16 @@ class Decision(msgspec.Struct, frozen=True, eq=False, gc=False):
         id: str,
         time: float,
         slot: int | None = None,
+        stream: int = 0,
+        serial: int = -1,
     ) -> "Decision":
-        """A decision that was made earlier, from a record that the caller has checked."""
+        """A decision that was made earlier, from a record that the caller has checked.
+
+        Without a `stream` and a `serial` number, it has those in its id, if `decide` gave it that.
+        """
+        if not stream and (parts := _ID.fullmatch(id)):
+            stream, serial = int(parts[1], 16), int(parts[2])
         packed = struct.pack(f"{len(chances)}d", *map(chances.get, offer.actions))
         row = in_slot(read_context(context), slot)
-        return cls(action, time, slot, row, offer, offer.positions[action], packed, "", id)
+        at = offer.positions[action]
+        return cls(action, float(time), slot, row, offer, at, packed, stream, serial, id)

@@ -2,22 +2,26 @@
 
 import weakref
 from collections.abc import Callable, Collection
-from functools import partial
+from contextlib import nullcontext
+from functools import cached_property, partial
 from itertools import repeat
-from time import time
 from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
-from feint.bandit.decision import Decision, ids
-from feint.bandit.engine import CHORES, DONE, DRAW, INFINITE, NOT_READY, UNFAMILIAR, Engine
+from feint.bandit import maintenance
+from feint.bandit.decision import Decision
+from feint.bandit.engine import DONE, DRAW, INFINITE, MAINTAIN, NOT_READY, UNFAMILIAR, Engine
 from feint.bandit.header import Header
-from feint.bandit.matching import Matching
+from feint.bandit.interrupts import uninterrupted
 from feint.bandit.offer import Offer
+from feint.bandit.offer_features import NO_FEATURES
 from feint.bandit.stream import Stream
 from feint.compiled.kernels import bind
 from feint.features import Row, context_of, refuse_infinite
+from feint.features.action_features import CHANGED, NO_ROOM
 from feint.features.backlog import Backlog
+from feint.models._history import ACTION
 
 Progress = Callable[[int, int | None], None]
 _ROUNDS_BETWEEN_REPORTS = 10_000
@@ -37,10 +41,15 @@ class Driver:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.plain = engine.compiled_type is None
-        self.matching, self.matches = Matching(engine), engine.matcher is not None
         self.header = Header(engine.columns, engine.turn.features)
-        self.direct = not (self.plain or self.matches or engine.columns)
+        self.stream = engine.buffer.streams.renew()
+        self._unbind()
+
+    def _unbind(self) -> None:
+        engine = self.engine
+        self.plain = engine.compiled_type is None
+        self.featured = engine.turn.action_features.present
+        self.direct = not (self.plain or self.featured or engine.columns)
         # Each is compiled on its first call, and then called directly.
         self.decide_kernel: Callable[..., Any] = partial(_bind, weakref.ref(self), "decide")
         self.learn_kernel: Callable[..., int] = partial(_bind, weakref.ref(self), "learn")
@@ -50,46 +59,73 @@ class Driver:
         self.engine.columns = self.header.names
         self.direct = self.direct and not columns
 
-    def show(self, row: Row, offer: Offer) -> None:
-        """Give a plain Python explorer the round in raw form."""
-        self.engine.turn.context, self.engine.turn.actions = context_of(row), offer.actions
+    @cached_property
+    def _read_actions(self) -> Callable[..., bool]:
+        turn = self.engine.turn
+        return bind(turn.action_features.read, turn.features, object(), object(), 0)
 
-    def decide(self, row: Row, offer: Offer, mode: int, slot: int | None = None) -> Decision:
+    @cached_property
+    def _observe_actions(self) -> Callable[..., int]:
+        return bind(self.engine.turn.action_features.observe, object(), object(), 0, 0)
+
+    def _show(self, row: Row, offer: Offer) -> None:
+        """Put into the turn what the engine's kernels do not read themselves."""
+        turn, count = self.engine.turn, len(offer.actions)
+        if self.plain:
+            turn.raw.context, turn.raw.actions = context_of(row), offer.actions
+        if self.featured:
+            catalogue = offer.features or (NO_FEATURES,) * count
+            while not self._read_actions(turn.features, row, catalogue, count):
+                with uninterrupted():
+                    turn.action_features.reserve(4 * len(turn.action_features.slots))
+
+    def decide(
+        self, row: Row, offer: Offer, mode: int, time: float = 0.0, slot: int | None = None
+    ) -> Decision:
         """In the modes that draw nothing, only the decision's probabilities have a meaning."""
         row = self.header.respelled(row, slot)
-        if self.plain:
-            self.show(row, offer)
-        if self.matches:
-            self.matching.predict(row, offer)
-        position, chances = self.decide_kernel(row, offer.keys, mode)
-        if position == UNFAMILIAR:
-            return self.decide(self.header.reread(row, slot), offer, mode, slot)
-        if position < 0:
-            self.refuse(position, row)
-        action, serial = offer.actions[position], next(ids.count)
-        return Decision(action, time(), slot, row, offer, position, chances, ids.prefix, serial)
+        self._show(row, offer)
+        at, chances, serial = self.decide_kernel(row, offer.keys, mode)
+        if at == UNFAMILIAR:
+            return self.decide(self.header.reread(row, slot), offer, mode, time, slot)
+        if at < 0:
+            self.refuse(at, row)
+        return Decision(offer.actions[at], time, slot, row, offer, at, chances, self.stream, serial)
 
-    def decide_many(self, rows: list[Row], offer: Offer, mode: int) -> list[Decision]:
+    def decide_many(self, rows: list[Row], offer: Offer, mode: int, time: float) -> list[Decision]:
         """The same for each row, in loops that run no Python. A failure draws nothing."""
-        sampler = self.engine.sampler
-        draws = sampler.draws
-        if rows and not (self.plain or self.matches):
-            rows = rows if self.direct else list(map(self.header.respelled, rows))
-            drawn = [self.decide_kernel(rows[0], offer.keys, mode)]  # The first call binds it.
-            drawn += map(self.decide_kernel, rows[1:], repeat(offer.keys), repeat(mode))
-            positions, chances = zip(*drawn, strict=True)
-            if min(positions) >= 0:
-                actions = map(offer.actions.__getitem__, positions)
-                fields = actions, repeat(time()), repeat(None), rows, repeat(offer), positions
-                return list(map(Decision, *fields, chances, repeat(ids.prefix), ids.count))
-        decisions, sampler.draws = [], draws
+        undo = self.undoing_draws()
+        decisions: list[Decision] = []
         try:
+            if rows and not (self.plain or self.featured):
+                rows = rows if self.direct else list(map(self.header.respelled, rows))
+                drawn = [self.decide_kernel(rows[0], offer.keys, mode)]  # The first call binds it.
+                drawn += map(self.decide_kernel, rows[1:], repeat(offer.keys), repeat(mode))
+                positions, chances, serials = zip(*drawn, strict=True)
+                if min(positions) >= 0:
+                    actions = map(offer.actions.__getitem__, positions)
+                    fields = actions, repeat(time), repeat(None), rows, repeat(offer), positions
+                    return list(map(Decision, *fields, chances, repeat(self.stream), serials))
+                undo()
             for row in rows:
-                decisions.append(self.decide(row, offer, mode))
-        except ValueError as error:
-            sampler.draws = draws
-            raise ValueError(f"Row {len(decisions)}: {error}") from None
+                decisions.append(self.decide(row, offer, mode, time))
+        except BaseException as error:
+            undo()
+            if isinstance(error, ValueError):
+                raise ValueError(f"Row {len(decisions)}: {error}") from None
+            raise
         return decisions
+
+    def undoing_draws(self) -> Callable[[], None]:
+        """A function that takes back the decisions made from now on."""
+        engine, sampler, streams = self.engine, self.engine.sampler, self.engine.buffer.streams
+        before = sampler.draws, streams.drawn, streams.decided, engine.undecided, streams.count
+
+        def undo() -> None:
+            streams.table[before[-1] : streams.count] = 0
+            sampler.draws, streams.drawn, streams.decided, engine.undecided, streams.count = before
+
+        return undo
 
     def refuse(self, status: int, row: Row) -> NoReturn:
         if status == INFINITE:
@@ -100,54 +136,98 @@ class Driver:
             f"{turn.probabilities[: turn.offered]}, but they must be 0 or more and sum to 1."
         )
 
-    def learn(self, decision: Decision, reward: float, latest: bool) -> None:
-        row, offer = self.header.respelled(decision.row, decision.slot), decision.offer
+    def learn(
+        self, decision: Decision, reward: float, latest: bool, weight: float = 1, count: float = 1
+    ) -> None:
+        row = self.header.respelled(decision.row, decision.slot)
         if row is not decision.row:
             decision, latest = replace(decision, row=row), False
-        if self.plain:
-            self.show(row, offer)
-        if offer.features or self.matches:
-            self.matching.before_learning(row, offer, latest)
-            self.matches, self.direct = True, False
-        status = self.learn_kernel(
-            row, offer.keys, decision.position, decision.chances, reward, latest
+        # A compiled round is whole by itself, but an interrupt can come anywhere in a Python one.
+        with uninterrupted() if self.plain else nullcontext():
+            if decision.offer.features or self.featured:
+                latest = self._observe(decision, latest)
+            else:
+                self._show(row, decision.offer)
+            if status := self._learn(decision, reward, latest, weight, count):
+                self.finish(status, decision, reward, weight, count)
+
+    def _learn(
+        self, one: Decision, reward: float, latest: bool, weight: float, count: float
+    ) -> int:
+        return self.learn_kernel(
+            *(one.row, one.offer.keys, one.position, one.chances, reward, latest),
+            *(one.stream, one.serial, one.time, float(weight), float(count)),
         )
-        if status:
-            self.finish(status, decision, reward)
-        if self.matches and status != UNFAMILIAR:
-            self.matching.learn(row)
+
+    def _observe(self, decision: Decision, latest: bool) -> bool:
+        """Take in the round's action features. Returns whether it is still the `latest` drawn."""
+        engine, row, offer = self.engine, decision.row, decision.offer
+        if not self.featured:
+            with uninterrupted():
+                maintenance.use_action_features(engine)
+                self._unbind()
+            latest = False
+        if not (latest := latest and engine.untouched):
+            self._show(row, offer)
+        count, changed = len(offer.actions), False
+        arguments = row, offer.features or (NO_FEATURES,) * count, count, decision.position
+        while (status := self._observe_actions(*arguments)) == NO_ROOM:
+            with uninterrupted():
+                evicted, changed = engine.turn.action_features.encoder.make_room(), True
+                engine.turn.history.forget_features(ACTION, evicted)
+                engine.explorer.forget_action_features(evicted)
+        if changed or status == CHANGED:
+            self._show(row, offer)
+            return False
+        return latest
 
     def learn_many(self, decisions: list[Decision], rewards: list[float]) -> None:
         for decision in decisions if self.header.names else ():
             self.header.respelled(decision.row)  # It may refuse one.
-        for decision, reward in zip(decisions, rewards, strict=True):
-            offer, kernel = decision.offer, self.learn_kernel
-            if offer.features or not self.direct:
-                self.learn(decision, reward, False)
-            elif status := kernel(
-                decision.row, offer.keys, decision.position, decision.chances, reward, False
-            ):
-                self.finish(status, decision, reward)
+        with uninterrupted():
+            for one, reward in zip(decisions, rewards, strict=True):
+                offer, kernel = one.offer, self.learn_kernel
+                if offer.features or not self.direct:
+                    self.learn(one, reward, False)
+                elif status := kernel(
+                    one.row, offer.keys, one.position, one.chances, reward, False,
+                    one.stream, one.serial, one.time, 1.0, 1.0,
+                ):  # fmt: skip
+                    self.finish(status, one, reward)
 
-    def finish(self, status: int, decision: Decision, reward: float) -> None:
+    def finish(
+        self, status: int, decision: Decision, reward: float, weight: float = 1, count: float = 1
+    ) -> None:
         """Do what the learning kernel handed back."""
-        row, offer = decision.row, decision.offer
-        while status == NOT_READY:
-            self.engine.prepare()
-            if self.matches:
-                self.matching.predict(row, offer)
-            status = self.learn_kernel(
-                row, offer.keys, decision.position, decision.chances, reward, False
-            )
-        if status == UNFAMILIAR:  # It was decided already, so it is not refused now.
-            row = self.header.reread(row, decision.slot, refuse=False)
-            self.learn(replace(decision, row=row), reward, False)
-        elif status == CHORES:
-            self.engine.do_chores(lambda: row, offer)
+        with uninterrupted():
+            while status == NOT_READY:
+                maintenance.make_room(self.engine)
+                status = self._learn(decision, reward, False, weight, count)
+            if status == UNFAMILIAR:  # It was decided already, so it is not refused now.
+                row = self.header.reread(decision.row, decision.slot, refuse=False)
+                self.learn(replace(decision, row=row), reward, False, weight, count)
+            elif status == MAINTAIN:
+                self._maintain(lambda: decision.row, decision.offer)
+
+    @cached_property
+    def _release(self) -> Callable[[], int]:
+        return bind(self.engine.release)
+
+    def _maintain(self, row: Callable[[], Row], offer: Offer) -> None:
+        engine = self.engine
+        if engine.turn.features.unnamed:
+            engine.turn.features.name_features(row())
+        if engine.unnamed:
+            maintenance.name_actions(engine, offer)
+        if self.plain:
+            maintenance.keep_raw_context(engine)
+        maintenance.keep_up(engine)
+        while engine.buffer.held and self._release() == MAINTAIN:
+            maintenance.keep_up(engine)
 
     def run(self, stream: Stream, progress: Progress | None = None) -> None:
         """Play a task, or learn a log, to its end."""
-        if self.plain or self.matches or any(offer.features for offer in stream.offers):
+        if self.plain or self.featured or any(offer.features for offer in stream.offers):
             return self._run_round_by_round(stream, progress)
         engine, total, backlog = self.engine, len(stream), Backlog()
         run = partial(bind(engine.run, stream, backlog, total), stream, backlog)
@@ -155,11 +235,10 @@ class Driver:
             stop = min(total, done - done % _ROUNDS_BETWEEN_REPORTS + _ROUNDS_BETWEEN_REPORTS)
             status = run(stop)
             if status == NOT_READY:
-                engine.prepare()
-            elif status == CHORES:
+                maintenance.make_room(engine)
+            elif status == MAINTAIN:
                 at = int(stream.order[stream.learned - 1])
-                row = partial(stream.contexts.row, at)
-                engine.do_chores(row, stream.offers[stream.offer_of[at]])
+                self._maintain(partial(stream.contexts.row, at), stream.offers[stream.offer_of[at]])
             elif status != DONE:
                 self.refuse(status, (b"", b"", {}))
             if backlog.count and (
@@ -171,29 +250,25 @@ class Driver:
 
     def _run_round_by_round(self, stream: Stream, progress: Progress | None) -> None:
         """The same rounds through the single calls, for those that need Python at each."""
-
-        def round_at(t: int) -> tuple[Row, Offer]:
-            at = int(stream.order[t])
-            return stream.contexts.row(at), stream.offers[stream.offer_of[at]]
-
-        payoff = bind(stream.payoff, 0, 0)
+        payoff, extras = bind(stream.payoff, 0, 0), bind(stream.extras, 0)
         while stream.learned < len(stream):
-            first = stream.learned
-            rounds = [
-                round_at(t) for t in range(first, min(len(stream), first + (stream.batch or 1)))
-            ]
-            for t, (row, offer) in enumerate(rounds if stream.batch else (), first):
-                drawn = self.decide(row, offer, DRAW)
-                stream.positions[t], stream.probabilities[t] = drawn.position, drawn.probability
-                stream.rewards[t] = payoff(int(stream.order[t]), drawn.position)
-                stream.decided += 1
-            for t, (row, offer) in enumerate(rounds, first):
-                position = int(stream.positions[t])
-                chances = stream.probabilities[t].tobytes() * (position + 1)
-                decision = Decision(
-                    offer.actions[position], 0.0, None, row, offer, position, chances, "", t
-                )
-                self.learn(decision, float(stream.rewards[t]), stream.batch == 1)
+            decisions, first = [], stream.learned
+            for t in range(first, min(len(stream), first + (stream.batch or 1))):
+                at = int(stream.order[t])
+                row, offer = stream.contexts.row(at), stream.offers[stream.offer_of[at]]
+                if stream.batch:
+                    drawn = self.decide(row, offer, DRAW)
+                    stream.positions[t], stream.probabilities[t] = drawn.position, drawn.probability
+                    stream.rewards[t] = payoff(at, drawn.position)
+                    stream.decided += 1
+                else:
+                    position = int(stream.positions[t])
+                    chances = stream.probabilities[t].tobytes() * (position + 1)
+                    action, time = offer.actions[position], extras(t)[2]
+                    drawn = Decision(action, time, None, row, offer, position, chances, 0, t)
+                decisions.append(drawn)
+            for t, decision in enumerate(decisions, first):
+                self.learn(decision, float(stream.rewards[t]), stream.batch == 1, *extras(t)[:2])
                 stream.learned += 1
             if progress:
                 progress(stream.learned, len(stream))

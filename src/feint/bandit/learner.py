@@ -4,32 +4,37 @@ import os
 import reprlib
 import threading
 import weakref
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from copy import deepcopy
+from datetime import datetime, timedelta
 from math import isfinite
 from pathlib import Path
-from time import time
+from time import time as now
 from typing import Any, Self
 
 import numpy as np
 
 from feint import explorers
 from feint.bandit import storage
-from feint.bandit.decision import Decision, ids, in_slot
+from feint.bandit.decision import Decision, in_slot
 from feint.bandit.driver import Driver, Progress
 from feint.bandit.engine import DRAW, DRAW_BEST, ESTIMATE, LOOK, Engine
+from feint.bandit.interrupts import uninterrupted
 from feint.bandit.offer import Action, Actions, Offer, read_offer
 from feint.bandit.provenance import Provenance
-from feint.bandit.rewards import checked_reward, checked_rewards
+from feint.bandit.rewards import checked_number, checked_reward, checked_rewards
 from feint.bandit.stream import Stream
 from feint.bandit.summary import Summary, summarise
+from feint.bandit.waiting import Waiting, seconds_of
 from feint.compiled.bits import RandomStream
-from feint.features import Context, read_context, read_rows
+from feint.features import Context, Row, context_of, read_context, read_rows, refuse_infinite
 from feint.features.reader import read_unusual, walk
 from feint.models._checks import share, whole
 from feint.spellings import Spellings
 
 _LIVE: "weakref.WeakSet[Learner]" = weakref.WeakSet()
+_FORK = threading.RLock()
+_LOCKED: list[Any] = []
 
 
 class Learner:
@@ -39,6 +44,8 @@ class Learner:
     with optional parameters, such as `"linucb:alpha=0.5"`, or an object from `feint.explorers`,
     which is copied without anything that it has learned.
     `min_exploration` is a share of the probability that is spread evenly over the offered actions.
+    With a `wait`, the bandit learns each decision by itself when that time has passed: with the sum
+    of what `reward` has reported for it, or else with `default_reward`.
     """
 
     def __init__(
@@ -48,25 +55,35 @@ class Learner:
         explorer: str | explorers.Explorer = explorers.DEFAULT,
         min_exploration: float = 0.0,
         seed: int | None = None,
+        wait: float | timedelta | None = None,
+        default_reward: float = 0.0,
     ) -> None:
+        if wait is None and default_reward != 0:
+            raise ValueError("default_reward applies when a wait ends. Give a wait too.")
         seed = None if seed is None else whole("seed", seed, least=0)
         if isinstance(explorer, explorers.Explorer) and explorer.has_learned:
             (explorer,) = explorer.origin
         own = explorers.make(explorer)
         own.origin = (deepcopy(explorer),)  # In a tuple, so that it does not count as a child.
-        self._start(Engine(own, seed), actions, seed is not None)
+        waiting = None if wait is None else Waiting(wait, default_reward)
+        self._start(Engine(own, seed), actions, seed is not None, waiting)
         self.min_exploration = min_exploration
 
-    def _start(self, engine: Engine, actions: Actions | None, seeded: bool) -> None:
+    def _start(
+        self, engine: Engine, actions: Actions | None, seeded: bool, waiting: Waiting | None
+    ) -> None:
+        self._waiting = waiting
         self._offer = None if actions is None else read_offer(actions)
         self._seeded, self._driver = seeded, Driver(engine)
         self._walk = walk()
         self._after_copy()
-        _LIVE.add(self)
+        with _FORK:
+            _LIVE.add(self)
 
     def _after_copy(self) -> None:
         self._lock = threading.RLock()
         self._latest: Decision | None = None
+        self._driver.stream = self._driver.engine.buffer.streams.renew()
         if not self._seeded:
             self._driver.engine.sampler = RandomStream(None)
 
@@ -75,7 +92,7 @@ class Learner:
         """What is offered by default: the actions first given, or else those remembered."""
         if self._offer:
             return list(self._offer.positions)
-        return [name for name in self._driver.engine.action_names if name is not None]
+        return [name for name in self._driver.engine.turn.action_names if name is not None]
 
     @property
     def explorer(self) -> explorers.Explorer:
@@ -83,8 +100,13 @@ class Learner:
 
     @property
     def rounds(self) -> int:
-        """How many rewards have been learned."""
-        return self._driver.engine.turn.rounds
+        """How many rewards have been given to it, any that still wait for earlier ones included."""
+        return self._driver.engine.rewards
+
+    @property
+    def wait(self) -> float | None:
+        """In seconds."""
+        return None if self._waiting is None else self._waiting.wait
 
     @property
     def provenance(self) -> Provenance:
@@ -121,6 +143,7 @@ class Learner:
         actions: Actions | Offer | None = None,
         *,
         explore: bool = True,
+        time: float | datetime | None = None,
     ) -> Decision:
         """Draw an action. With `explore=False`, take the one with the highest expected reward."""
         offer = self._offer
@@ -134,36 +157,63 @@ class Learner:
         if row[2] is None:
             row = read_unusual(context)
         lock, mode = self._lock, DRAW if explore else DRAW_BEST
+        when = now() if time is None else seconds_of(time)
+        if self._waiting is not None:
+            return self._made([row], when, lambda d: [d.decide(row, offer, mode, when)])[0]
         try:
             lock.acquire()
             driver = self._driver
             if not driver.direct:
-                self._latest = decision = driver.decide(row, offer, mode)
+                self._latest = decision = driver.decide(row, offer, mode, when)
                 return decision
             kernel = driver.decide_kernel
-            at, chances = kernel(row, offer.keys, mode)
+            at, chances, serial = kernel(row, offer.keys, mode)
             if at < 0:
-                self._latest = decision = driver.decide(row, offer, mode)
+                self._latest = decision = driver.decide(row, offer, mode, when)
                 return decision
             self._latest = decision = Decision(
-                offer.actions[at],
-                time(),
-                None,
-                row,
-                offer,
-                at,
-                chances,
-                ids.prefix,
-                next(ids.count),
+                offer.actions[at], when, None, row, offer, at, chances, driver.stream, serial
             )
             return decision
         finally:
             lock.release()
 
+    def _made(
+        self, rows: list[Row], when: float, draw: Callable[[Driver], list[Decision]]
+    ) -> list[Decision]:
+        """The decisions that `draw` makes, after those whose wait has ended are learned."""
+        with self._lock:
+            driver, waiting, self._latest = self._driver, self._waiting, None
+            if waiting is None:
+                return draw(driver)
+            with uninterrupted():
+                if waiting.is_due(when):
+                    for row in rows:  # A call that is refused must not have moved the clock.
+                        if np.isinf(np.frombuffer(driver.header.respelled(row)[1])).any():
+                            refuse_infinite(context_of(row))
+                    for decision, reward in waiting.due(when):
+                        driver.learn(decision, reward, False)
+                for decision in (decisions := draw(driver)):
+                    waiting.open(decision)
+                return decisions
+
+    def reward(self, id: str, value: float) -> None:
+        """Add to the reward of an open decision, which is learned when its wait ends."""
+        if self._waiting is None:
+            raise ValueError(
+                "This bandit keeps no open decisions. Make it with a wait, as in "
+                "Bandit(actions, wait=600), or call learn(decision, reward)."
+            )
+        value = checked_number(value)
+        with self._lock:
+            self._waiting.add(id.id if isinstance(id, Decision) else id, value)
+
     def learn(self, decision: Decision, reward: float) -> None:
-        """Learn a decision's reward, at any later time. Higher is better."""
+        """Learn a decision's reward, at any later time and in any order. Higher is better."""
         if type(decision) is not Decision or type(reward) is not float or not isfinite(reward):
             reward = checked_reward(decision, reward)
+        if self._waiting is not None:
+            return self.learn_many([decision], [reward])
         lock, offer = self._lock, decision.offer
         try:
             lock.acquire()
@@ -172,20 +222,25 @@ class Learner:
             if offer.features or not driver.direct:
                 driver.learn(decision, reward, latest)
             elif status := kernel(
-                decision.row, offer.keys, decision.position, decision.chances, reward, latest
-            ):
+                decision.row, offer.keys, decision.position, decision.chances, reward, latest,
+                decision.stream, decision.serial, decision.time, 1.0, 1.0,
+            ):  # fmt: skip
                 driver.finish(status, decision, reward)
         finally:
             lock.release()
 
     def decide_many(
-        self, contexts: Any, actions: Actions | None = None, *, explore: bool = True
+        self,
+        contexts: Any,
+        actions: Actions | None = None,
+        *,
+        explore: bool = True,
+        time: float | datetime | None = None,
     ) -> list[Decision]:
         """`decide` on each row of a 2-D array, a data frame or a list of contexts."""
         offer, rows = self._offered(actions), read_rows(contexts)
-        with self._lock:
-            self._latest = None
-            return self._driver.decide_many(rows, offer, DRAW if explore else DRAW_BEST)
+        mode, when = DRAW if explore else DRAW_BEST, now() if time is None else seconds_of(time)
+        return self._made(rows, when, lambda driver: driver.decide_many(rows, offer, mode, when))
 
     def learn_many(self, decisions: Iterable[Decision], rewards: Iterable[float]) -> None:
         """`learn` on each pair. If one is refused, none is learned."""
@@ -196,22 +251,35 @@ class Learner:
                 f"There are {len(decisions)} decisions but {len(rewards)} rewards. Give one each."
             )
         rewards = checked_rewards(decisions, rewards)
-        with self._lock:
+        with self._lock, uninterrupted():
             self._driver.learn_many(decisions, rewards)
+            if self._waiting is not None:
+                for decision in decisions:
+                    self._waiting.close(decision)
 
-    def rank(self, context: Context, k: int, actions: Actions | None = None) -> list[Decision]:
+    def rank(
+        self,
+        context: Context,
+        k: int,
+        actions: Actions | None = None,
+        *,
+        time: float | datetime | None = None,
+    ) -> list[Decision]:
         """Fill `k` slots without repeats. Each probability is given the slots before it."""
         row, offer = read_context(context), self._offered(actions)
         if whole("k", k) > len(offer.actions):
             raise ValueError(f"k is {k}, but only {len(offer.actions)} actions are offered.")
-        decisions: list[Decision] = []
-        with self._lock:
+        when = now() if time is None else seconds_of(time)
+
+        def draw(driver: Driver) -> list[Decision]:
+            decisions: list[Decision] = []
             for slot in range(k):
-                offer = offer.without(decisions[-1].action) if slot else offer
-                self._latest = self._driver.decide(in_slot(row, slot), offer, DRAW, slot)
-                decisions.append(self._latest)
-                row = decisions[0].row  # In the form that the bandit knows.
-        return decisions
+                left = decisions[-1].offer.without(decisions[-1].action) if slot else offer
+                known = decisions[0].row if slot else row  # In the form that the bandit knows.
+                decisions.append(driver.decide(in_slot(known, slot), left, DRAW, when, slot))
+            return decisions
+
+        return self._made([row], when, draw)
 
     def probabilities(
         self, context: Context = None, actions: Actions | None = None
@@ -251,7 +319,8 @@ class Learner:
 
     def _state(self) -> dict[str, Any]:
         actions = self._offer.as_given() if self._offer else None
-        return {"engine": self._driver.engine, "actions": actions, "seeded": self._seeded}
+        engine, waiting = self._driver.engine, self._waiting
+        return {"engine": engine, "actions": actions, "seeded": self._seeded, "waiting": waiting}
 
     def to_bytes(self) -> bytes:
         """The contents of the file that `save` writes."""
@@ -289,10 +358,27 @@ class Learner:
         self._start(**state)
 
 
+def _before_fork() -> None:
+    """Wait for calls in other threads to end, or the child would get half of one."""
+    _FORK.acquire()
+    for learner in list(_LIVE):
+        learner._lock.acquire()
+        _LOCKED.append(learner._lock)
+
+
 def _after_fork() -> None:
+    while _LOCKED:
+        _LOCKED.pop().release()
+    _FORK.release()
+
+
+def _after_fork_in_child() -> None:
+    _after_fork()
     for learner in _LIVE:
         learner._after_copy()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child
+    )

@@ -19,6 +19,10 @@ def checked_reward(decision: Decision, reward: Any) -> float:
         raise TypeError(
             f"learn got {reprlib.repr(decision)}, but needs the Decision that decide returned."
         )
+    return checked_number(reward)
+
+
+def checked_number(reward: Any) -> float:
     if type(reward) not in _NUMBERS and not isinstance(reward, Real | Decimal | np.bool_):
         raise TypeError(f"The reward is {reprlib.repr(reward)}, but must be a number.")
     try:

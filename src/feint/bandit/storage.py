@@ -18,9 +18,10 @@ import safetensors
 import safetensors.numpy
 
 from feint import explorers, models
+from feint.bandit.waiting import Waiting
 from feint.compiled import Part, grown
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _TREE, _CHECKSUM = "feint", "checksum"
 _SCALARS = frozenset((type(None), bool, int, float, str))
 _dtype_name = cache(str)
@@ -42,6 +43,9 @@ def _describe(value: Any, path: str, arrays: dict[str, Any]) -> Any:
         return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, dict):
         return {"dict": _describe([list(item) for item in value.items()], path, arrays)}
+    if isinstance(value, Waiting):
+        kept = np.frombuffer(value.to_bytes(), np.uint8)
+        return {"waiting": _describe([value.wait, value.default_reward, kept], path, arrays)}
     if isinstance(value, Part):
         state = value.__getstate__()
         described = {name: _describe(state[name], f"{path}.{name}", arrays) for name in state}
@@ -60,6 +64,11 @@ def _rebuild(node: Any, arrays: dict[str, Any]) -> Any:
         return node
     if "array" in node:
         return grown(arrays[node["array"]])
+    if "waiting" in node:
+        wait, default_reward, kept = _rebuild(node["waiting"], arrays)
+        waiting = Waiting(wait, default_reward)
+        waiting.restore(kept.tobytes())
+        return waiting
     if "part" not in node:
         ((kind, items),) = node.items()
         return (tuple if kind == "tuple" else dict)(_rebuild(items, arrays))

@@ -31,9 +31,11 @@ class Stream(Part):
     positions: Ints
     probabilities: Floats
     rewards: Floats
+    weights: Floats  # A log may give these three. See `extras`.
+    counts: Floats
+    times: Floats
     decided: int
     learned: int
-    weights = counts = times = None  # By row, where a log gives them.
 
     def __init__(self, contexts: Block, offers: Sequence[Offer], offer_of: Any, order: Any) -> None:
         self.contexts, self.offers, self.batch = contexts, offers, 1
@@ -44,6 +46,7 @@ class Stream(Part):
         self.columns = self.labels = np.zeros(0, np.int64)
         self.payoffs, self.offer_payoffs = np.zeros((0, 0)), np.zeros(0)
         self.positions, self.probabilities, self.rewards = self.labels, np.zeros(0), np.zeros(0)
+        self.weights = self.counts = self.times = np.zeros(0)
 
     def __len__(self) -> int:
         return len(self.order)
@@ -100,7 +103,8 @@ class Stream(Part):
     ) -> "Stream":
         """The caller has checked the positions, and that the rewards are finite."""
         stream = cls(contexts, offers, offer_of, None)
-        stream.weights, stream.counts, stream.times = weights, counts, times
+        extras = (np.zeros(0) if one is None else one for one in (weights, counts, times))
+        stream.weights, stream.counts, stream.times = extras
         stream.positions, stream.probabilities, stream.rewards = positions, probabilities, rewards
         stream.decided, stream.batch = len(stream), 0
         return stream
@@ -125,6 +129,13 @@ class Stream(Part):
             for entry in range(first, last + 7 if last < first + 256 else first + 256, 8):
                 prefetch(contexts.values, entry)
                 prefetch(contexts.keys, 0 if contexts.shared else entry)
+
+    @kernel
+    def extras(self, t: int) -> tuple[float, float, float]:
+        """How much a round weighs in the models, how many decisions it stands for, and its time."""
+        count = self.counts[t] if len(self.counts) else 1.0
+        weight = self.weights[t] if len(self.weights) else count
+        return weight, count, self.times[t] if len(self.times) else 0.0
 
     @kernel
     def offer_span(self, row: int) -> tuple[int, int]:

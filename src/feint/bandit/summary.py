@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from feint.bandit.engine import Engine
+from feint.bandit.maintenance import tally
 from feint.bandit.offer import Action, Offer, read_offer
 from feint.bandit.probe import Feature, Probe
 from feint.compiled import Floats
@@ -49,6 +50,14 @@ class ActionFeatureEffect(NamedTuple):
 Effect = TypeVar("Effect", FeatureEffect, ActionFeatureEffect)
 
 
+class Change(NamedTuple):
+    """Rewards changed after `round`, and earlier rounds count for `discount` of their weight."""
+
+    round: int
+    action: Action | None  # None if it concerns all.
+    discount: float
+
+
 class Summary(NamedTuple):
     explorer: str
     rounds: int
@@ -58,6 +67,8 @@ class Summary(NamedTuple):
     actions: list[ActionRecord]  # Most played first.
     features: list[FeatureEffect]  # Most important first, as are the next.
     action_features: list[ActionFeatureEffect]
+    changes: list[Change]  # Of regime, oldest first.
+    held: int  # Rewards that wait for those of earlier decisions.
 
 
 def summarise(engine: Engine, standing: Offer | None) -> Summary:
@@ -65,25 +76,34 @@ def summarise(engine: Engine, standing: Offer | None) -> Summary:
     turn, kind = engine.turn, type(engine.explorer)
     ours = kind.__module__.startswith("feint.")
     name = kind.__module__.rpartition(".")[2].replace("_", "-") if ours else kind.__name__
-    rows = {action: row for row, action in enumerate(engine.action_names) if action is not None}
+    rows = {action: row for row, action in enumerate(turn.action_names) if action is not None}
     names = list(dict.fromkeys([*(standing.positions if standing else ()), *rows]))[:MAX_ACTIONS]
-    low, high = (turn.low, turn.high) if turn.rounds else (None, None)
-    summary = Summary(name, turn.rounds, engine.min_exploration, low, high, [], [], [])
+    low, high = (turn.low, turn.high) if engine.rewards else (None, None)
+    changes = [
+        Change(round, turn.action_names[row], discount)
+        for round, row, discount in engine.explorer.regime_changes()
+    ]
+    rounds, held = engine.rewards, engine.buffer.heap[: engine.buffer.held]
+    summary = Summary(
+        name, rounds, engine.min_exploration, low, high, [], [], [], changes, len(held)
+    )
     if not names:
         return summary
 
     offer = read_offer(names, standing)
     places = [rows.get(action, 0) for action in offer.actions]
-    plays, means = turn.plays[places], turn.from_unit(turn.reward_means[places])
     probe = Probe(engine, offer)
-    changes = [(one, probe.change(index)) for index, one in enumerate(probe.features)]
+    probed = [(one, probe.change(index)) for index, one in enumerate(probe.features)]
     # In the average context each category is present by its share.
     average = probe.estimates() + sum(
-        (one.share - (one.share > 0.5)) * change for one, change in changes if one.step is None
+        (one.share - (one.share > 0.5)) * change for one, change in probed if one.step is None
     )
     expected = turn.from_unit(average.clip(0, 1))
+    action_changes = list(probe.action_changes())
+    tally(engine, held[turn.history.rows[held] > 0], 1)
+    plays, means = turn.plays[places], turn.from_unit(turn.reward_means[places])
     for at in sorted(offer.positions.values(), key=lambda at: -plays[at]):
-        share, mean = plays[at] / max(turn.rounds, 1), float(means[at]) if plays[at] else None
+        share, mean = plays[at] / max(rounds, 1), float(means[at]) if plays[at] else None
         summary.actions.append(
             ActionRecord(offer.actions[at], int(plays[at]), float(share), mean, float(expected[at]))
         )
@@ -92,12 +112,12 @@ def summarise(engine: Engine, standing: Offer | None) -> Summary:
 
     unit = turn.high - turn.low
     effects = [
-        _effect(one, unit * change, plays, offer) for one, change in _centred(changes) if one.name
+        _effect(one, unit * change, plays, offer) for one, change in _centred(probed) if one.name
     ]
     summary.features.extend(_ranked(effects, unit))
     action_effects = [
         ActionFeatureEffect(str(one.name), one.step, abs(effect) * _variation(one), effect)
-        for one, change in _centred(list(probe.action_changes()))
+        for one, change in _centred(action_changes)
         for effect in [float(unit * change)]
     ]
     summary.action_features.extend(_ranked(action_effects, unit))

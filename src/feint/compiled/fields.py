@@ -24,6 +24,7 @@ Singles2 = Annotated[NDArray[Any], ArrayKind("float32", 2)]
 Singles3 = Annotated[NDArray[Any], ArrayKind("float32", 3)]
 Ints = Annotated[NDArray[np.int64], ArrayKind("int64", 1)]
 Ints2 = Annotated[NDArray[np.int64], ArrayKind("int64", 2)]
+Indices = Annotated[NDArray[Any], ArrayKind("int32", 1)]
 
 _CACHE_LINE = 64
 _WORTH_MAPPING = 1 << 19

@@ -108,6 +108,17 @@ class Part:
     def children(self) -> dict[str, "Part"]:
         return {name: value for name, value in vars(self).items() if isinstance(value, Part)}
 
+    def replace(self, name: str, child: "Part") -> None:
+        """Swap a child for one of another kind. The outermost part must then `recompile`."""
+        del vars(self)[name]
+        setattr(self, name, child)
+
+    def recompile(self) -> None:
+        """Forget what this part and those inside it compile as. Bound kernels are then stale."""
+        vars(self).pop("compiled_type", None)
+        for child in self.children().values():
+            child.recompile()
+
     @cached_property
     def compiled_type(self) -> PartType | None:
         """What numba knows this part as, or None if it is plain Python."""

@@ -40,6 +40,13 @@ class ModelExplorer(Explorer):
     def __init__(self, model: Model | str = "sgd") -> None:
         self.model = models.make(model)
 
+    def use_action_features(self) -> None:
+        from feint.models._with_action_features import WithActionFeatures
+
+        if not self.model.reads_action_features:
+            self.replace("model", WithActionFeatures(self.model))
+        super().use_action_features()
+
     @kernel
     def estimate(self, turn: Turn) -> None:
         self.model.predict(turn)

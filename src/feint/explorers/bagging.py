@@ -41,23 +41,24 @@ class Bagging(Explorer):
     @kernel
     def estimate(self, turn: Turn) -> None:
         committee = self.committee
-        committee.read(turn)
+        committee.prepare(turn)
         for position in range(turn.offered):
             total = 0.0
             for member in range(committee.members):
-                total += committee.mean_of(turn, committee.seat(turn, member, position))
+                total += committee.estimate(turn, member, position)
             turn.means[position] = total / committee.members
-        turn.blend(turn.means)
 
     @kernel
     def learn(self, turn: Turn) -> None:
         committee = self.committee
-        committee.read(turn)
+        committee.prepare(turn)
         for member in range(committee.members):
             count = 1.0 if self.greedy and member == 0 else _poisson(turn.random)
             if count > 0.0:
                 seat = committee.seat(turn, member, turn.chosen)
-                committee.teach(turn, seat, turn.own_error(committee.mean_of(turn, seat)), count)
+                error = turn.reward - committee.estimate(turn, member, turn.chosen)
+                committee.teach(turn, seat, error, count * turn.weight)
+        committee.shared.learn(turn)
 
 
 @kernel

@@ -54,8 +54,8 @@ class Cover(ModelExplorer):
     @kernel
     def learn(self, turn: Turn) -> None:
         committee, votes, floor = self.committee, turn.probabilities, self._floor(turn)
+        committee.prepare(turn)
         self.estimate(turn)
-        committee.read(turn)
         surprise = (turn.reward - turn.means[turn.chosen]) / turn.probability
         for position in range(turn.offered):
             votes[position] = 0.0
@@ -69,13 +69,13 @@ class Cover(ModelExplorer):
                 target = turn.means[position] + (surprise if position == turn.chosen else 0.0)
                 target += pay / (votes[position] if votes[position] > floor else floor)
                 if turn.rows[position] != 0:
-                    seat, error = committee.seat(turn, member, position), target
-                    if turn.matched:
-                        error -= turn.head_start(position) + committee.mean_of(turn, seat)
-                    else:
-                        error -= committee.scores[position]
-                    committee.teach(turn, seat, error, 1.0)
+                    error = target - committee.scores[position]
+                    committee.teach(
+                        turn, committee.seat(turn, member, position), error, turn.weight
+                    )
             add_vote(turn, committee.scores, 1.0 / committee.members)
+        turn.unchanged = False  # `poll` left the model out.
+        committee.shared.learn(turn)
         self.model.learn(turn)
 
 

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from feint.formats.log import Batch, Log
+from feint.formats.seeds import SHUFFLE_SEED
 from feint.formats.table import Floats
 
 MOST_PIECES = 300_000  # Beyond the log's own rows.
@@ -63,7 +64,7 @@ def _cut(batch: Batch, rows: np.ndarray, counts: Floats, means: Floats, size: in
     group = np.repeat(np.arange(len(rows)), pieces)
     nth = np.arange(len(group)) - (pieces.cumsum() - pieces)[group]
     each, spare = np.divmod(counts[group], pieces[group])
-    order = np.random.default_rng(0).permutation(len(group))
+    order = np.random.default_rng(SHUFFLE_SEED).permutation(len(group))
     group, weights = group[order], (each + (nth < spare))[order]
     stated = weights if (weights != 1).any() else None
     return replace(batch.take(rows[group]), rewards=means[group], weights=stated, counts=stated)

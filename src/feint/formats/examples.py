@@ -9,6 +9,7 @@ import numpy as np
 from feint.formats.log import EVENTS_PER_BATCH, Batch, Event, Log, Offer
 from feint.formats.log_reader import read_log
 from feint.formats.messages import listed
+from feint.formats.seeds import SHUFFLE_SEED
 from feint.formats.table import Action, Integers, Table, take_contexts
 from feint.formats.table_reader import read_table
 
@@ -43,7 +44,7 @@ def _passes(table: Table, known: Sequence[Action]) -> Iterator[Batch]:
         )
     if table.labels is not None:  # An action that is never the label was always wrong.
         actions = list(dict.fromkeys([*actions, *known]))
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SHUFFLE_SEED)
     first = rng.integers(len(actions), size=len(table))
     for turn in range(len(actions)):
         for rows in _shuffled(rng, len(table), _ROWS_PER_BATCH):
@@ -71,7 +72,7 @@ def _queries(table: Table) -> Iterator[Batch]:
     queries = table.queries or []
     offers = [Offer(one.actions, one.features if any(one.features) else None) for one in queries]
     pairs = [(row, at) for row, one in enumerate(queries) for at in range(len(one.actions))]
-    for some in _shuffled(np.random.default_rng(0), len(pairs), EVENTS_PER_BATCH):
+    for some in _shuffled(np.random.default_rng(SHUFFLE_SEED), len(pairs), EVENTS_PER_BATCH):
         events = [
             Event(
                 table.contexts[row],

@@ -18,6 +18,7 @@ import polars as pl
 from feint.features import MAX_DEPTH
 from feint.formats.joining import joined
 from feint.formats.log import Batch, Log
+from feint.formats.seeds import SHUFFLE_SEED
 from feint.formats.table import Floats, Integers
 from feint.formats.times import DECISION_ID
 
@@ -79,7 +80,10 @@ class InOrder:
         self._runs: list[list[_Page]] = []
         self._file: IO[bytes] | None = None
         self._sample: list[_Rows] = []
-        self._shuffle, self._sampler = np.random.PCG64(0), np.random.PCG64(1)
+        self._shuffle, self._sampler = (
+            np.random.PCG64(SHUFFLE_SEED),
+            np.random.PCG64(SHUFFLE_SEED + 1),
+        )
         self.rows = self._bytes = 0
 
     def __enter__(self) -> Self:

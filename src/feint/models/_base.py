@@ -15,6 +15,15 @@ class Trainable(Part):
         """Whether learning reads `turn.probability`."""
         return any(child.needs_probabilities for child in self._trainable())
 
+    @property
+    def refits(self) -> bool:
+        """Whether it is refitted from `turn.history`, which must then be long."""
+        return any(child.refits for child in self._trainable())
+
+    def regime_changes(self) -> list[tuple[int, int, float]]:
+        """The changes acted on: each one's round, its action's row or 0 for all, and its discount."""
+        return max((child.regime_changes() for child in self._trainable()), key=len, default=[])
+
     def _trainable(self) -> list["Trainable"]:
         return [child for child in self.children().values() if isinstance(child, Trainable)]
 
@@ -27,6 +36,15 @@ class Trainable(Part):
         """These features and actions were evicted, and others will take their places."""
         for child in self._trainable():
             child.forget(slots, rows)
+
+    def use_action_features(self) -> None:
+        """Actions have features from now on. `resize` follows."""
+        for child in self._trainable():
+            child.use_action_features()
+
+    def forget_action_features(self, slots: Ints) -> None:
+        for child in self._trainable():
+            child.forget_action_features(slots)
 
     def rescale(self, turn: Turn, factor: float, shift: float) -> None:
         """The rewards' range grew: what was `r` on the unit scale is now `factor * r + shift`."""
@@ -42,6 +60,8 @@ class Trainable(Part):
 class Model(Trainable):
     """Estimates each offered action's reward. Only `learn` and the hooks may change it."""
 
+    reads_action_features = False  # If not, an explorer stacks it with a model that does.
+
     @kernel
     def predict(self, turn: Turn) -> None:
         """Fill `turn.means`."""
@@ -49,7 +69,10 @@ class Model(Trainable):
 
     @kernel
     def doubt(self, turn: Turn) -> None:
-        """After `predict`, fill `turn.variances`: each mean's variance, were the noise's 1."""
+        """After `predict`, fill `turn.variances`: each mean's variance on the unit scale.
+
+        A model that does not estimate the noise takes its variance to be 1.
+        """
         raise NotImplementedError
 
     @kernel

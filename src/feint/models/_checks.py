@@ -14,6 +14,12 @@ def _number(name: str, value: float) -> float:
     return float(value)
 
 
+def finite(name: str, value: float) -> float:
+    if not math.isfinite(_number(name, value)):
+        raise ValueError(f"{name} is {value!r}, but must be a finite number.")
+    return float(value)
+
+
 def positive(name: str, value: float) -> float:
     if not 0 < _number(name, value) < math.inf:
         raise ValueError(f"{name} is {value!r}, but must be positive and finite.")

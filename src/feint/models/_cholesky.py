@@ -10,8 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from feint.compiled import kernel
-from feint.compiled.lanes import LANES, clear, load, multiply_add, padded, spread, store, total
+from feint.compiled import Floats2, Floats3, kernel
+from feint.compiled.bounds import at_least
+from feint.compiled.lanes import (
+    LANES,
+    add_scaled,
+    clear,
+    dot,
+    load,
+    multiply_add,
+    padded,
+    spread,
+    store,
+    total,
+)
 
 
 def packing(size: int) -> Any:
@@ -29,19 +41,31 @@ def packed(lower: Any) -> Any:
 
 
 def inverse_cholesky(precision: Any) -> Any:
-    """The factor of a precision, unpacked. Inverting by halves uses that it is triangular."""
+    """The factors of one precision or a stack of them, unpacked."""
+    size = precision.shape[-1]
+    stack = np.ascontiguousarray(precision, float).reshape(-1, size, size)
+    factors = np.zeros((len(stack), size, padded(size)))
+    _invert(stack, np.empty((size, padded(size))), factors)
+    return factors[..., :size].reshape(precision.shape)
 
-    def inverse(lower: Any) -> Any:
-        half = lower.shape[-1] // 2
-        if half < 12:
-            return np.tril(np.linalg.inv(lower))
-        result = np.zeros_like(lower)
-        top = result[..., :half, :half] = inverse(lower[..., :half, :half])
-        bottom = result[..., half:, half:] = inverse(lower[..., half:, half:])
-        result[..., half:, :half] = -bottom @ lower[..., half:, :half] @ top
-        return result
 
-    return inverse(np.linalg.cholesky(precision))
+@kernel
+def _invert(precisions: Floats3, lower: Floats2, factors: Floats3) -> None:
+    for at in range(len(precisions)):
+        precision, factor = precisions[at], factors[at]
+        for i in range(len(lower)):
+            row = lower[i]
+            clear(row, len(row))
+            for j in range(i):
+                row[j] = (precision[i, j] - dot(row, lower[j], j)) * factor[j, j]
+                add_scaled(factor[i], factor[j], -row[j], j + 1)
+            # Rounding may take a nearly singular matrix below zero.
+            row[i] = math.sqrt(
+                at_least(precision[i, i] - dot(row, row, i), 1e-12 * precision[i, i])
+            )
+            factor[i, i] = 1.0
+            for j in range(i + 1):
+                factor[i, j] /= row[i]
 
 
 def diagonal_factor(deviations: Any) -> Any:

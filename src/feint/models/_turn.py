@@ -8,26 +8,56 @@ import numpy as np
 from feint.compiled import Floats, Ints, Part, Scratch, grown, kernel
 from feint.compiled.bits import RandomStream
 from feint.features import Encoder, Vocabulary
+from feint.features.action_features import ActionFeatures
+from feint.models._history import History
 
 MAX_ACTIONS = 10_000
 ACTION_BUDGET = 1024
 PRIOR_MEAN = 0.5
 
 
+class Diagnostics(Part):
+    """What `hierarchical` and `ensemble` say beside their means and variances, on the same scale."""
+
+    thorough: Scratch[bool]  # Set by the engine: even a hopeless action needs an exact variance.
+    noise: Scratch[float]  # The variance of a reward about the leading action's mean.
+    prior_variance: Scratch[float]  # Of the mean of an action that was never tried.
+    common_variance: Scratch[float]  # Of what moves all means together, which `variances` omits.
+    personal_share: Scratch[float]  # How much of `prior_variance` depends on the context.
+    rounds: Scratch[float]  # What the history is worth, after any discount.
+    classifier_weight: Scratch[float]  # How far one action's reward tells those of the others.
+    disagreements: Scratch[Floats]  # By position, as is the next: the variance among base models.
+    least_chances: Scratch[Floats]  # How often an action must be tried to test the model on it.
+
+    def __init__(self) -> None:
+        self.disagreements, self.least_chances = np.zeros((2, MAX_ACTIONS))
+
+
+class RawRounds:
+    """Contexts as they were given, which only a plain Python explorer can read."""
+
+    def __init__(self) -> None:
+        self.context: Any = None
+        self.actions: tuple[Any, ...] = ()
+        self.held: dict[tuple[int, int], Any] = {}  # By stream and serial number.
+        self.was_read = False
+
+
 class Turn(Part):
-    """The round's context and actions, the tally of earlier rounds, and room for the answers.
+    """The round's context and actions, the record of earlier rounds, and room for the answers.
 
     An action has a *position*, below `offered`, in this round, and a *row* for as long as it is
     remembered. Row 0 stands for every action that is not known yet: never learn on it. Rewards are
     on the unit scale, from 0 at the lowest reward seen to 1 at the highest.
-
-    Plain Python explorers also get `context`, in raw form, and `actions`, the names by position.
     """
 
     features: Encoder
+    action_features: ActionFeatures
     known_actions: Vocabulary
+    history: History
     random: RandomStream  # Draw from it only while learning.
-    rounds: int  # How many have been learned.
+    rounds: int  # How many the explorer has learned.
+    delay: float  # How many decisions have lately been made before one's reward was learned.
     low: float
     high: float
     plays: Floats  # By row, as are the next two.
@@ -39,42 +69,53 @@ class Turn(Part):
     means: Scratch[Floats]
     variances: Scratch[Floats]
     probabilities: Scratch[Floats]
-
-    # What the model shared by all actions makes of their features, before it learns this round.
-    matched: Scratch[bool]  # If not, the actions have no features and the next two are stale.
-    match_means: Scratch[Floats]  # By position: the reward it predicts, on the unit scale.
-    match_variances: Scratch[Floats]  # The posterior variance of each such mean.
-    match_noise: Scratch[float]  # The variance of rewards about the true means.
-    record_means: Scratch[Floats]  # What each action has earned beyond its match.
-    record_variances: Scratch[Floats]  # Were the noise's variance 1.
-    own_trust: Scratch[float]  # How much of a per-action model's claims has been coming true.
-    own_claim: Scratch[float]
+    diagnostics: Diagnostics
 
     chosen: Scratch[int]  # From here on, only while learning.
     probability: Scratch[float]  # NaN if a log did not give it.
-    min_exploration: Scratch[float]  # The share of it that the bandit spreads evenly.
     reward: Scratch[float]
-    raw_reward: Scratch[float]
+    weight: Scratch[float]  # How many rounds this one should count as.
+    order: Scratch[int]  # Of its decision among all.
+    place: Scratch[int]  # In the history, if it is read from there, and otherwise -1.
     unchanged: Scratch[bool]  # Whether scratch still holds what `distribute` left for this round.
-    upkeep_due: Scratch[bool]  # Set it, and `upkeep` runs in Python after this round is learned.
-
-    context: Any
-    actions: tuple[Any, ...]
+    upkeep_due: bool  # Set it, and `upkeep` runs in Python after this round is learned.
 
     def __init__(self, seed: int = 0) -> None:
         self.features, self.known_actions = Encoder(), Vocabulary(ACTION_BUDGET)
-        self.random = RandomStream(seed, purpose=1)
+        self.action_features, self.history = ActionFeatures(MAX_ACTIONS), History()
+        self.random, self.diagnostics = RandomStream(seed, purpose=1), Diagnostics()
         self.plays, self.reward_means, self.reward_squares = np.zeros(
             (3, self.known_actions.capacity)
         )
         self.rows = np.zeros(MAX_ACTIONS, np.int64)
         self.means, self.variances, self.probabilities = np.zeros((3, MAX_ACTIONS + 8))
-        self.match_means, self.match_variances = np.zeros((2, MAX_ACTIONS + 8))
-        self.record_means, self.record_variances = np.zeros((2, MAX_ACTIONS))
+        self.action_names: list[Any] = [None] * self.known_actions.capacity  # By row.
+        self.raw = RawRounds()
 
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return {name: state[name] for name in state if name not in ("context", "actions")}
+        """Raw contexts are kept only for held rounds, and only if the explorer reads them."""
+        return super().__getstate__() | {"raw": self.raw.held if self.raw.was_read else None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        raw = RawRounds()
+        raw.held, raw.was_read = state["raw"] or {}, state["raw"] is not None
+        super().__setstate__(state | {"raw": raw})
+
+    @property
+    def context(self) -> Any:
+        """The context in raw form, for plain Python."""
+        self.raw.was_read = True
+        return self.raw.context if self.place < 0 else self.raw.held.get(self.key(self.place), {})
+
+    @property
+    def actions(self) -> tuple[Any, ...]:
+        """The names by position, for plain Python."""
+        if self.place < 0:
+            return self.raw.actions
+        return tuple(self.action_names[row] for row in self.rows[: self.offered])
+
+    def key(self, place: int) -> tuple[int, int]:
+        return int(self.history.streams[place]), int(self.history.serials[place])
 
     @kernel
     def to_unit(self, reward: float) -> float:
@@ -83,53 +124,36 @@ class Turn(Part):
         return (0.5 * reward - 0.5 * self.low) / half_range if half_range > 0.0 else PRIOR_MEAN
 
     def all_to_unit(self, rewards: Floats) -> Floats:
-        """`to_unit`, run as Python on a whole array."""
-        return np.zeros(rewards.shape) + unwrap(Turn.to_unit)(self, rewards)  # type: ignore[no-any-return]
+        """`to_unit`, run as Python on a whole array, and kept within the range."""
+        within = rewards.clip(self.low, self.high)
+        return np.zeros(rewards.shape) + unwrap(Turn.to_unit)(self, within)  # type: ignore[no-any-return]
 
     def from_unit(self, unit: Floats) -> Floats:
         return self.low + 2.0 * (unit * (0.5 * self.high - 0.5 * self.low))
 
     @kernel
-    def head_start(self, position: int) -> float:
-        """The part of an action's reward that a per-action model need not learn."""
-        if not self.matched:
-            return 0.0
-        return self.match_means[position] + self.record_means[position] - PRIOR_MEAN  # type: ignore[no-any-return]
+    def tally(self, row: int, reward: float, count: float) -> None:
+        """Add `count` rounds to an action's record, or with a negative count take them back."""
+        plays = self.plays[row] = self.plays[row] + count
+        surprise = reward - self.reward_means[row]
+        self.reward_means[row] += count * surprise / plays if plays > 0.0 else 0.0
+        self.reward_squares[row] += count * surprise * (reward - self.reward_means[row])
+        if not (plays > 0.0 and self.reward_squares[row] > 0.0):
+            self.reward_squares[row] = 0.0
+        if not plays > 0.0:
+            self.plays[row] = self.reward_means[row] = 0.0
+        self.rounds += round(count)
 
-    @kernel
-    def own_error(self, mean: float) -> float:
-        """The error of a per-action model whose own mean for the chosen action is `mean`."""
-        self.own_claim = mean - PRIOR_MEAN
-        return self.reward - self.head_start(self.chosen) - mean
-
-    @kernel
-    def blend(self, means: Floats) -> None:
-        """Turn a per-action model's own means into estimates of the reward."""
-        for position in range(self.offered if self.matched else 0):
-            claim = self.own_trust * (means[position] - PRIOR_MEAN)
-            means[position] = PRIOR_MEAN + self.head_start(position) + claim
-
-    @kernel
-    def blend_variances(self) -> None:
-        for position in range(self.offered if self.matched else 0):
-            shared = self.match_variances[position] / self.match_noise
-            own = self.own_trust * self.own_trust * self.variances[position]
-            self.variances[position] = shared + self.record_variances[position] + own
-
-    @kernel
-    def tally(self) -> None:
-        row = self.rows[self.chosen]
-        self.plays[row] += 1.0
-        surprise = self.reward - self.reward_means[row]
-        self.reward_means[row] += surprise / self.plays[row]
-        self.reward_squares[row] += surprise * (self.reward - self.reward_means[row])
-        self.rounds += 1
-
-    def resize_tally(self, evicted: Ints) -> None:
+    def resize_actions(self, evicted: Ints) -> None:
+        capacity = self.known_actions.capacity
         for name in ("plays", "reward_means", "reward_squares"):
-            column = grown(getattr(self, name), self.known_actions.capacity)
+            column = grown(getattr(self, name), capacity)
             column[evicted] = 0.0
             setattr(self, name, column)
+        self.action_names += [None] * (capacity - len(self.action_names))
+        for row in evicted:
+            self.action_names[row] = None
+        self.history.forget_actions(evicted)
 
     def widen(self, reward: float) -> tuple[float, float]:
         """Stretch the unit scale to `reward`. Old unit rewards become `factor * old + shift`."""
@@ -145,8 +169,5 @@ class Turn(Part):
         """By row, how far a change of scale moves a model that predicts about PRIOR_MEAN.
 
         The prior stays in the middle of the range, so an action moves as far as it has been tried.
-        A model of what the match leaves over does not move.
         """
-        if self.matched:
-            return np.zeros_like(self.plays)
         return (factor * PRIOR_MEAN + shift - PRIOR_MEAN) * self.plays / (self.plays + 1.0)

@@ -14,6 +14,8 @@ from feint.models.sgd import SGD
 class Perceptron(SGD):
     """It assumes one right action. Its means rank the actions, but are not calibrated rewards."""
 
+    reads_action_features = True  # That is, its margins cannot be stacked with a model that does.
+
     def __init__(self) -> None:
         super().__init__()
 

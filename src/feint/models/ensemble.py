@@ -1,263 +1,230 @@
-"""The default's reward model: a bank of members, weighted by their own record.
+"""The default's reward model: `hierarchical`, with a classifier and a forest stacked on it.
 
-Members learn round by round, and all are refitted from the history whenever it has grown enough.
-When rewards change, the bank starts again from the round at which they did.
+Both are for strong signals. Each is fitted only while the evidence supports it, and is weighted by
+the errors that it made before it saw a reward.
 """
 
 import math
-from functools import cache
-from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from feint.compiled import Floats, Ints, Scratch, grown, kernel
+from feint.compiled import Floats, Floats2, Ints, Scratch, kernel
+from feint.compiled.bounds import at_most
+from feint.compiled.fields import scratch_zeros
+from feint.compiled.lanes import dot, padded
 from feint.models._base import Model
 from feint.models._catalogue import unknown
-from feint.models._turn import PRIOR_MEAN, Turn
-from feint.models.bank.alarm import Alarm
-from feint.models.bank.audit import Audit
-from feint.models.bank.history import MOST_ROUNDS, RecentRounds
-from feint.models.bank.members import CONTEST, MEMBERS, Members, Sample
-from feint.models.bank.schedule import CONTEST_STAGE, FOREST_STAGE, REGRESSION_STAGE, Schedule
-from feint.models.bank.settings import STARTING_VALUES, Settings
+from feint.models._history import RECENT
+from feint.models._turn import MAX_ACTIONS, Turn
+from feint.models.bayes.refit import Refitted
+from feint.models.bayes.settings import Settings
+from feint.models.hierarchical import MATURE, Hierarchical, one_thread
+from feint.models.stacking.classifier import MOST_RIVALS, SoftmaxClassifier, label
+from feint.models.stacking.forest import Forest
+from feint.models.stacking.shiryaev import ShiryaevTest
+from feint.models.stacking.stack import Stack
 
-_SILENCE_KEPT = 100  # Rounds an action.
-
-
-@cache
-def _blas() -> Any:
-    return ThreadpoolController()
+MEMBERS = ["hierarchical", "classifier", "forest"]
+BASE, CLASSIFIER, FOREST = range(3)
+_NEGLIGIBLE_WEIGHT = 0.1
 
 
 class Ensemble(Model):
-    """`without` leaves members out, as in `contest+forest`; `sgd` is the third that can go."""
+    """`without` leaves out `classifier`, `forest` or `classifier+forest`."""
 
-    members: Members
-    history: RecentRounds
-    alarm: Alarm
-    audit: Audit
-    schedule: Schedule
-    plays: Floats  # By row, since the last change, as are the next two.
-    wins: Floats  # Rewards above the average.
-    earnings: Floats
-    onset: Scratch[int]
-    unstored: Scratch[bool]
-    refuted: Scratch[int]  # The row of an action that the audit has proved the bank wrong about.
+    reads_action_features = True
+
+    base: Hierarchical
+    classifier: SoftmaxClassifier
+    forest: Forest
+    stack: Stack
+    test: ShiryaevTest
+    on_labels: bool  # Whether the forest was grown on the classifier's labels.
+    lead: float  # Of the classifier over the base, in nats.
+    success_rate: float
+    refuted: int  # The row of an action that the test has proved the ensemble wrong about.
+    predictions: Scratch[Floats2]  # By position and member, in standard units.
+    errors: Scratch[Floats]
 
     def __init__(self, without: str = "", settings: Settings | None = None) -> None:
-        left_out = list(filter(None, without.split("+")))
-        for member in left_out:
-            if member not in MEMBERS[1:4]:
-                raise unknown("member to leave out", member, MEMBERS[1:4])
-        self.members = Members(
-            STARTING_VALUES | (settings or {}),
-            np.array([member not in left_out for member in MEMBERS]),
+        self.without = list(filter(None, without.split("+")))
+        for member in self.without:
+            if member not in MEMBERS[1:]:
+                raise unknown("member to leave out", member, MEMBERS[1:])
+        self.base, self.classifier, self.forest = (
+            Hierarchical(settings),
+            SoftmaxClassifier(),
+            Forest(),
         )
-        self.history, self.alarm, self.audit = RecentRounds(), Alarm(), Audit()
-        self.schedule = Schedule()
-        self.plays, self.wins, self.earnings = np.zeros((3, 0))
+        values = self.base.settings.values
+        self.stack, self.test = Stack(np.ones(3), values["pull"], values["fade"]), ShiryaevTest()
+        self.predictions, self.errors = scratch_zeros((MAX_ACTIONS, 3), float), np.zeros(3)
+        self.success_rate = np.inf
 
     def resize(self, features: int, actions: int) -> None:
-        members = self.members
-        members.sparse.resize(features, actions)
-        members.basis.resize(features)
-        if actions > len(members.gauge.sizes):
-            self.audit.resize(actions)
-            members.gauge.resize(actions)
-            members.regression.resize(actions)
-            self.plays, self.wins, self.earnings = (
-                grown(tally, actions) for tally in self._tallies()
-            )
-            self.schedule.hurry(basis=True)
-
-    def _tallies(self) -> tuple[Floats, Floats, Floats]:
-        return self.plays, self.wins, self.earnings
+        super().resize(features, actions)
+        self.test.resize(actions)
 
     def forget(self, slots: Ints, rows: Ints) -> None:
-        members = self.members
-        members.sparse.forget(slots, rows)
-        self.history.forget(slots, rows)
-        members.basis.forget(slots)
-        for member in (members.regression, members.contest, members.forest, self.audit):
-            member.forget(rows)
-        for tally in self._tallies():
-            tally[rows] = 0.0
-
-    def rescale(self, turn: Turn, factor: float, shift: float) -> None:
-        self.members.sparse.rescale(turn, factor, shift)
-        self.members.gauge.rescale(factor, shift)
-        if factor == 0.0:  # The first reward to differ from the rest may well be a change.
-            self.schedule.since = max(
-                self.schedule.since, turn.rounds - _SILENCE_KEPT * turn.offered
-            )
-        if factor < 0.5:
-            self.schedule.hurry(basis=factor == 0.0 or self._holds_all())
-
-    def _holds_all(self) -> bool:
-        return self.history.first <= self.schedule.since
+        super().forget(slots, rows)
+        for part in (self.classifier, self.forest, self.test):
+            part.forget(rows)
 
     @kernel
     def predict(self, turn: Turn) -> None:
-        members = self.members
-        members.consult(turn)
+        if self.base.fitted:
+            self._blend(turn)
+        self.base.publish(turn)
+
+    @kernel
+    def _blend(self, turn: Turn) -> None:
+        """Replace the predictor's means by the blend. A member with no view repeats the base's."""
+        predictor, classifier, forest = self.base.predictor, self.classifier, self.forest
+        likelihood, weights = predictor.likelihood, self.stack.weights
+        predictor.predict(turn)
+        classifier.predict(predictor.context)
+        forest.predict(predictor.context.inputs)
         for position in range(turn.offered):
-            turn.means[position] = (
-                members.gauge.centre + members.gauge.scale * members.means[position]
+            row, predictions, mean = (
+                turn.rows[position],
+                self.predictions[position],
+                predictor.means[position],
+            )
+            predictions[BASE] = predictions[CLASSIFIER] = predictions[FOREST] = mean
+            if classifier.holds(row):
+                share = float(classifier.shares[row])
+                predictions[CLASSIFIER] = likelihood.standard(share)
+                if self.on_labels and forest.holds(row):
+                    share = forest.means[row] + (1.0 - forest.support[row]) * share
+                    predictions[FOREST] = likelihood.standard(share)
+            if forest.holds(row) and not self.on_labels:
+                own = mean - predictor.baseline(turn, position)
+                predictions[FOREST] += forest.means[row] - forest.support[row] * own
+            predictor.means[position] = (
+                weights[BASE] * mean
+                + weights[CLASSIFIER] * predictions[CLASSIFIER]
+                + weights[FOREST] * predictions[FOREST]
             )
 
     @kernel
     def doubt(self, turn: Turn) -> None:
-        """These are true variances on the unit scale, since the bank knows the noise's."""
-        members = self.members
-        members.doubt(turn)
+        base, diagnostics, weights = self.base, turn.diagnostics, self.stack.weights
+        base.doubt(turn)
+        unit = base.predictor.likelihood.scale**2 if base.fitted else 0.0
+        diagnostics.classifier_weight = 1.0 - weights[BASE] if self.classifier.size else 0.0
         for position in range(turn.offered):
-            turn.variances[position] = members.variances[position] * members.gauge.scale**2
+            disagreement = 0.0
+            for member in range(len(weights) if base.fitted else 0):
+                apart = self.predictions[position, member] - base.predictor.means[position]
+                disagreement += weights[member] * apart * apart
+            diagnostics.disagreements[position] = unit * disagreement
+            row = turn.rows[position]
+            diagnostics.least_chances[position] = self.test.least_chance(
+                turn, row, self.success_rate
+            )
 
     @kernel
     def learn(self, turn: Turn) -> None:
-        if not turn.unchanged:
-            self.members.consult(turn)
-        self.learn_consulted(turn)
-
-    @kernel
-    def learn_consulted(self, turn: Turn) -> None:
-        members, schedule, row = self.members, self.schedule, turn.rows[turn.chosen]
-        target, age = members.gauge.target(turn.reward, row), turn.rounds - schedule.since
-        self.onset, self.refuted = -1, 0
-        if turn.high > turn.low and schedule.next_refit > 0:  # Else the targets' units are stale.
-            members.record(turn, target)
-            self.onset = self._watch(turn, target)
-            mean, claim = members.means[turn.chosen], members.opinions[turn.chosen, CONTEST]
-            if self.audit.refutes(turn, age, claim if claim < mean else mean, target):
-                self.refuted = row
-        members.teach(turn, target)
-        self.plays[row] += 1.0
-        self.wins[row] += target > 0.0
-        self.earnings[row] += target
-        self.unstored = not self.history.has_room(turn.features.count)
-        if not self.unstored:
-            self._store(turn)
-        due = self.onset >= 0 or self.refuted > 0 or turn.rounds + 1 >= schedule.next_refit
-        if due or self.unstored or members.regression.is_full():
-            turn.upkeep_due = True
-
-    @kernel
-    def _watch(self, turn: Turn, target: float) -> int:
-        members, row, average = self.members, turn.rows[turn.chosen], 0.0
-        for position in range(turn.offered):
-            average += members.means[position] / turn.offered
-        mean = members.means[turn.chosen]
-        share = members.contest.shares[row] if members.contest.holds(row) else 0.0
-        foreseen = share * (1.0 - share) / members.gauge.scale**2
-        return self.alarm.observe(turn.rounds, target - mean, mean - average, foreseen)
-
-    @kernel
-    def _store(self, turn: Turn) -> None:
-        unit = PRIOR_MEAN + turn.head_start(turn.chosen)
-        self.history.add(
-            turn, (1.0 - unit) * turn.low + unit * turn.high if turn.matched else math.nan
-        )
+        base, classifier, forest = self.base, self.classifier, self.forest
+        if base.fitted:
+            if not turn.unchanged:
+                self._blend(turn)
+            row, predictions, target = (
+                turn.rows[turn.chosen],
+                self.predictions[turn.chosen],
+                base.target(turn),
+            )
+            for member in range(len(predictions)):
+                self.errors[member] = target - predictions[member]
+            self.stack.record(self.errors)
+            predicted = at_most(predictions[CLASSIFIER], base.predictor.means[turn.chosen])
+            deviation = math.sqrt(base.noise_of_chosen(turn))
+            if self.test.refutes(turn, base.age, predicted / deviation, target / deviation):
+                self.refuted, base.latest = row, 0
+            if forest.holds(row) and not self.on_labels:
+                residual = target - base.predictor.baseline(turn, turn.chosen)
+                forest.learn(classifier.labels, row, residual, 0.0, turn.weight)
+            if classifier.holds(row):
+                label(classifier.shares, row, turn.reward, classifier.labels)
+                if not classifier.folded:
+                    classifier.learn(base.predictor.context.features, turn.reward)
+                if forest.holds(row) and self.on_labels:
+                    confidence = float(
+                        dot(classifier.labels, classifier.labels, len(classifier.labels))
+                    )
+                    forest.learn(classifier.labels, row, turn.reward, confidence, 1.0)
+        base.learn_predicted(turn)
 
     def upkeep(self, turn: Turn) -> None:
-        if self.unstored:
-            self.history.grow(turn.features.count)
-            self._store(turn)
+        base, values = self.base, self.base.settings.values
+        if not base.is_due(turn):
+            return
+        if self.refuted and self.classifier.size:  # The classifier is the likelier culprit.
+            self.lead = -values["classifier_patience"]
+            self.stack.set_active(CLASSIFIER, False)
+        elif self.refuted:
+            base.regimes.add(turn.order, turn.rounds - 1, self.refuted)
         if self.refuted:
-            self._answer_audit(self.refuted)
-        if self.onset >= 0:
-            self.schedule.since = min(self.onset, turn.rounds - 1)
-            self.alarm.restart()
-            self.audit.forget(slice(None))
-            self.members.stack.restart()
-            self.schedule.hurry(basis=True)
-        self.unstored, self.onset, self.refuted = False, -1, 0
-        # More threads would not be faster at these sizes, and would change the rounding.
-        with _blas().limit(limits=1):
-            if self.members.regression.is_full():
-                self.members.regression.flush()
-            if turn.rounds < self.schedule.next_refit:
-                return
-            try:
-                self._refit(turn)
-            except BaseException:
-                self._clear_members(turn)
-                raise
+            self.test.reopen(self.refuted)
+        if base.has_changed:
+            self.test.forget(slice(None))
+            self.stack.restart()
+        self.refuted, one_right = 0, self._may_have_one_right(turn)
+        with one_thread():
+            if refitted := base.refit(turn, one_right):
+                self._refit_members(turn, refitted, one_right)
 
-    def _answer_audit(self, row: int) -> None:
-        """Blame the contest first. With none, the action has changed, and starts afresh."""
-        if self.members.contest.size:
-            self.members.dismiss_contest()
-        else:
-            self.forget(np.zeros(0, int), np.array([row]))
-            self.history.rows[self.history.held()[-1]] = row  # A refit needs one round at least.
-        self.audit.reopen(row)
-        self.schedule.hurry(basis=False)
-
-    def _clear_members(self, turn: Turn) -> None:
-        """Half a refit, as Ctrl-C leaves, is not safe to run. The next round makes a whole one."""
-        members = Members(self.members.settings, self.members.allowed)
-        sizes = turn.features.vocabulary.capacity, turn.known_actions.capacity
-        members.sparse.resize(*sizes)
-        self.members = members
-        self.resize(*sizes)
-
-    def _refit(self, turn: Turn) -> None:
-        members, age = self.members, turn.rounds - self.schedule.since
-        starting = self.schedule.stage == REGRESSION_STAGE
-        sample = self._refit_regression(turn, age) if starting else self._sample(turn)
-        work = len(sample.rows) * (sample.inputs.shape[1] + 4 * len(sample.known))
-        stages = self.schedule.advance(turn.rounds, work)
-        if CONTEST_STAGE in stages:
-            members.refit_contest(sample)
-        if FOREST_STAGE in stages:
-            members.refit_forest(turn, sample, age)
-
-    def _refit_regression(self, turn: Turn, age: int) -> Sample:
-        """Once the history has overflowed, the basis and the targets' units stand still, so that
-        the regression's sums can go on to hold every round."""
-        history, members, schedule = self.history, self.members, self.schedule
-        basis, regression = members.basis, members.regression
-        anew = self._holds_all() or schedule.next_basis == 0 or basis.misses_columns(history)
-        if anew and (turn.rounds >= schedule.next_basis or not self._holds_all()):
-            schedule.note_basis(turn.rounds)
-            basis.refit(members.settings, turn, history, age)
-            members.contest.size = members.forest.trees = 0
-        sample = self._sample(turn, regauge=True, keep_units=not anew)
-        if anew:
-            regression.restart(min(basis.leading, basis.size))
-            regression.add(sample.features, sample.rows, sample.targets)
-            tallied = (None, sample.targets > 0, sample.targets)
-            for tally, values in zip(self._tallies(), tallied, strict=True):
-                tally[:] = np.bincount(sample.rows, values, len(tally))
-        else:
-            regression.flush()
-        if not anew and np.ptp(sample.targets) and not 0.1 < sample.targets.std() < 10:
-            schedule.next_basis = 0  # The units no longer suit the rewards.
-        if age > MOST_ROUNDS:
-            # To mend a poor fit on a basis that stands still, the evidence would raise the priors,
-            # and so the exploring, without end. But rewards span only 1 on the unit scale.
-            regression.contrast = regression.contrast.clip(max=members.gauge.scale**-2)
-        case = "plain" if np.ptp(sample.rewards) and not sample.contested else "contested"
-        case = "matched" if turn.matched else case
-        regression.refit(members.settings, sample.known, basis.groups, case)
-        return sample
-
-    def _sample(self, turn: Turn, regauge: bool = False, keep_units: bool = True) -> Sample:
-        history, basis, gauge = self.history, self.members.basis, self.members.gauge
-        places = history.held(self.schedule.since)
-        places = places[history.rows[places] > 0]
-        inputs, rows = basis.inputs_of(turn.features, history, places), history.rows[places]
-        rewards = turn.all_to_unit(history.rewards[places])
+    def _may_have_one_right(self, turn: Turn) -> bool:
+        """The classifier is off once it has predicted worse than the base, or cannot apply."""
+        values, history = self.base.settings.values, turn.history
+        latest = slice(max(history.size - 256, 0), history.size)
+        rewards = turn.all_to_unit(history.rewards[latest])
+        if self.stack.active[CLASSIFIER] or not self.stack.rounds:
+            # It starts slowly among many rivals, even where its premise holds.
+            allowance = values["classifier_allowance"] * rewards.mean() * (turn.offered - 1) ** 0.4
+            allowance /= math.sqrt(1 + self.stack.mass / values["allowance_rounds"])
+            self.lead = self.stack.lead(CLASSIFIER, BASE, allowance)
         known = np.flatnonzero(turn.known_actions.last_used)
-        contested = self.members.may_contest(turn, known, rewards)
-        in_full = contested or self.members.contest.size > 0
-        features = basis.features_of(inputs, basis.size if in_full else basis.leading)
-        if regauge:
-            gauge.refit(turn.rounds, rewards, rows, features, keep_units)
-        starts = (turn.all_to_unit(history.matches[places]) - gauge.centre) / gauge.scale
-        starts = starts.clip(-1e6, 1e6)
-        targets = gauge.targets(rewards, rows) - np.where(
-            np.isnan(history.matches[places]), 0, starts
+        return bool(
+            "classifier" not in self.without
+            and not turn.action_features.present
+            and self.lead > -values["classifier_patience"]
+            and 1 < len(known) < 2 * turn.offered
+            and known[-1] < MOST_RIVALS
+            and np.mean(rewards % 1 == 0) > 0.9
+            and np.all(history.weights[latest] == 1)
         )
-        return Sample(inputs, features, rows, rewards, targets, known, contested)
+
+    def _refit_members(self, turn: Turn, refitted: Refitted, one_right: bool) -> None:
+        settings, values = self.base.settings, self.base.settings.values
+        predictor, classifier, forest = self.base.predictor, self.classifier, self.forest
+        sample, known = refitted.sample, np.flatnonzero(turn.known_actions.last_used)
+        recent = sample.ages < RECENT if one_right else np.ones(len(sample.rows), bool)
+        used = np.flatnonzero(recent)[:: 1 + (recent.sum() - 1) // RECENT]
+        rows, rewards, features = sample.rows[used], sample.rewards[used], refitted.features[used]
+        classifier.size = forest.trees = 0
+        if one_right:
+            classifier.refit(settings, predictor.context.groups, known, features, rows, rewards)
+        self.on_labels = one_right and self.lead > -values["label_patience"]
+        signal = refitted.personal / (refitted.personal + values["forest_signal"])
+        weight = values["forest_weight"] * (1.0 if self.on_labels else signal)
+        if weight > _NEGLIGIBLE_WEIGHT and known[-1] < MOST_RIVALS and "forest" not in self.without:
+            labels = classifier.labels_of(features, rows, rewards) if self.on_labels else None
+            targets = rewards if self.on_labels else (refitted.targets - refitted.baselines)[used]
+            rounds = refitted.inputs[used], rows, targets, sample.weights[used]
+            importances = forest.refit(
+                values, turn.random, *rounds, labels, padded(int(known[-1]) + 1)
+            )
+            wins = np.count_nonzero(refitted.targets > 0)
+            patience = values["label_relevance" if self.on_labels else "reward_relevance"]
+            predictor.context.note_relevance(importances, 0.6 * wins / (wins + patience))
+        if one_right and self.base.age >= MATURE:
+            classifier.fold(predictor.context)
+        elif one_right:
+            predictor.context_size = predictor.context.size
+        successes = np.average(refitted.targets > 0, weights=sample.weights)
+        self.success_rate = np.inf if one_right else max(successes, 1e-6)
+        self.stack.usual[1:] = values["classifier_weight"], weight
+        self.stack.pull = values["pull"] * max(turn.offered - 1, 1) ** min(values["pull_growth"], 2)
+        self.stack.set_active(CLASSIFIER, one_right)
+        self.stack.set_active(FOREST, forest.trees > 0)

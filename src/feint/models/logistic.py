@@ -24,11 +24,10 @@ class Logistic(SGD):
         self.read(turn)
         for position in range(turn.offered):
             turn.means[position] = _squash(self.mean_of(turn, turn.rows[position]))
-        turn.blend(turn.means)
 
     @kernel
     def learn(self, turn: Turn) -> None:
         if not turn.unchanged:
             self.read(turn)
         row = turn.rows[turn.chosen]
-        self.teach(turn, row, turn.own_error(_squash(self.mean_of(turn, row))), 1.0)
+        self.teach(turn, row, turn.reward - _squash(self.mean_of(turn, row)), turn.weight)

@@ -106,7 +106,6 @@ class Ridge(Model):
         for position in range(turn.offered):
             weights = self.weights[turn.rows[position]]
             turn.means[position] = PRIOR_MEAN + dot(weights, self.dense, self.size)
-        turn.blend(turn.means)
 
     @kernel
     def doubt(self, turn: Turn) -> None:
@@ -118,16 +117,15 @@ class Ridge(Model):
             position = turn.offered - 1 - i if self.backwards else i
             factor = self.rounded[turn.rows[position]]
             turn.variances[position] = whiten(factor, features, size, whitened)
-        turn.blend_variances()
 
     @kernel
     def learn(self, turn: Turn) -> None:
         if not turn.unchanged:
             self.read(turn)
         row, size = turn.rows[turn.chosen], self.size
-        error = turn.own_error(PRIOR_MEAN + dot(self.weights[row], self.dense, size))
+        error = turn.reward - (PRIOR_MEAN + dot(self.weights[row], self.dense, size))
         whiten(self.factors[row], self.dense, size, self.whitened)
-        variance = absorb(self.factors[row], self.whitened, size, 1.0, self.gain)
+        variance = absorb(self.factors[row], self.whitened, size, 1.0 / turn.weight, self.gain)
         add_scaled(self.weights[row], self.gain, error / variance, size)
         _round(self.factors[row][: _cells(size)], self.rounded[row])
         self.reach = size if size > self.reach else self.reach

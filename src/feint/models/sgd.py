@@ -126,29 +126,27 @@ class SGD(Model):
         self.read(turn)
         for position in range(turn.offered):
             turn.means[position] = self.mean_of(turn, turn.rows[position])
-        turn.blend(turn.means)
 
     @kernel
     def doubt(self, turn: Turn) -> None:
         for position in range(turn.offered):
             turn.variances[position] = self.variance_of(turn, turn.rows[position])
-        turn.blend_variances()
 
     @kernel
     def learn(self, turn: Turn) -> None:
         if not turn.unchanged:
             self.read(turn)
         row = turn.rows[turn.chosen]
-        error = turn.own_error(self.mean_of(turn, row))
+        error = turn.reward - self.mean_of(turn, row)
         if self.target == DOUBLY_ROBUST:
             error /= turn.probability
         elif self.target == IPS:
             error += turn.reward / turn.probability - turn.reward
-        self.teach(turn, row, error, 1.0)
+        self.teach(turn, row, error, turn.weight)
         for position in range(turn.offered if self.target != DIRECT else 0):
             other = turn.rows[position]
             if other != 0 and other != row:
                 error = 0.0
                 if self.target == IPS:
-                    error = -turn.head_start(position) - self.mean_of(turn, other)
-                self.teach(turn, other, error, 1.0)
+                    error = -self.mean_of(turn, other)
+                self.teach(turn, other, error, turn.weight)

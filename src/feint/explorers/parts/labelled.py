@@ -61,15 +61,12 @@ class LabelledExamples(Part):
 
     @kernel
     def _score(self, model: Model, turn: Turn, scores: Floats2) -> None:
-        # What action features predicted was for another context, whose round still needs it.
-        matched, turn.matched = turn.matched, False
         for example in range(len(scores)):
             first, last = self.starts[example], self.starts[example + 1]
             turn.features.encode(self.keys[first:last], self.values[first:last])
             model.predict(turn)
             for position in range(turn.offered):
                 scores[example, position] = turn.means[position]
-        turn.matched = matched
 
 
 def _checked(number: int, example: Any) -> tuple[Context, dict[Any, float], float]:

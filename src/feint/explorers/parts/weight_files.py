@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import msgspec
 
 FOLDER = Path(__file__).parents[1] / "weights"
-FORMAT_VERSION = 1
 _LARGEST_FILE = 1 << 20
 
 Contents = TypeVar("Contents")
@@ -22,10 +21,14 @@ class _Header(msgspec.Struct):
 
 
 def encode(
-    explorer: str, training: dict[str, Any], contents: dict[str, Any], indent: int | None = None
+    explorer: str,
+    training: dict[str, Any],
+    contents: dict[str, Any],
+    indent: int | None = None,
+    version: int = 1,
 ) -> bytes:
     """The file's bytes, with a note of how the weights were trained."""
-    header = {"format": f"feint-{explorer}", "version": FORMAT_VERSION, "training": training}
+    header = {"format": f"feint-{explorer}", "version": version, "training": training}
     return json.dumps(header | contents, indent=indent).encode() + b"\n"
 
 
@@ -34,6 +37,7 @@ def read(
     explorer: str,
     shape: type[Contents],
     build: Callable[[Contents], Result],
+    version: int = 1,
 ) -> Result:
     """Decode a file as `shape`. A KeyError or ValueError from `build` means that it is damaged."""
     path = Path(source).expanduser()
@@ -46,7 +50,7 @@ def read(
         header = msgspec.json.decode(data, type=_Header)
         if header.format != f"feint-{explorer}":
             raise ValueError(header.format)
-        if header.version <= FORMAT_VERSION:
+        if header.version <= version:
             return build(msgspec.json.decode(data, type=shape))
     except (msgspec.DecodeError, KeyError, ValueError):
         raise ValueError(
@@ -54,5 +58,5 @@ def read(
         ) from None
     raise ValueError(
         f"{path} has format version {header.version}, but this feint reads up to "
-        f"{FORMAT_VERSION}. Upgrade feint."
+        f"{version}. Upgrade feint."
     )

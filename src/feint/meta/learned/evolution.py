@@ -1,10 +1,4 @@
-"""The second phase: evolution strategies on the regret of whole runs (Salimans et al., 2017).
-
-Each lesson is played by two mirrored variants of the policy, on the same contexts and rewards, and
-the difference in regret says which way to move.
-"""
-
-from typing import NamedTuple
+"""Evolution strategies (Salimans and others, 2017), with mirrored pairs that meet the same luck."""
 
 import numpy as np
 
@@ -12,71 +6,76 @@ from feint.bandit.driver import Driver
 from feint.bandit.engine import Engine
 from feint.compiled import Floats
 from feint.explorers.learned import Learned
-from feint.explorers.parts.network import BONUS, CORRECTION, TEMPERATURE, Weights
-from feint.explorers.parts.signals import NAMES
-from feint.meta.learned.tasks import Lesson
+from feint.explorers.parts.learned_weights import Weights
+from feint.explorers.parts.rule import SIGNALS, RuleWeights
+from feint.meta.learned import beliefs
+from feint.meta.learned.hyperpriors import TaskEvidence, evidence_of
+from feint.meta.learned.tasks import TrainingTask
+from feint.meta.learned.worlds import Random
+from feint.models.ensemble import Ensemble
 
-_RATE, _DECAY, _LARGEST_DIFFERENCE = 0.28, 6e-5, 0.15  # The first two are for each pair.
-_SETTING_STEP, _SETTINGS_SHARE = 0.5, 0.3  # In logs; and of the pairs.
-
-# What varies: an output, a signal that it reads directly, and a step in that signal's deviations.
-# Whole runs are noisy and each axis adds to the error, so only the likeliest are here.
-_BONUS_SIGNALS = [
-    "age", "rivals", "youth", "staleness", "matched", "noise", "leader mean", "found", "novelty",
-    "wins", "share of plays", "standing",
-]  # fmt: skip
-_DIRECT = [
-    (BONUS, "one", 0.2),
-    *((BONUS, signal, 0.1) for signal in _BONUS_SIGNALS),
-    *((CORRECTION, signal, 0.05) for signal in ("wins", "share of plays", "standing", "dispute")),
-    (TEMPERATURE, "one", 0.5),
-    (TEMPERATURE, "staleness", 0.3),
-]
-_POLICY_AXES = 2 + len(_DIRECT)
+_RULE_NOISE, _RULE_PAIRS, _RULE_TASKS = 0.06, 8, 4
+_RUN_NOISE = 0.2
+# Whole runs are dear, so they move only what the simulator of beliefs cannot see or may misjudge.
+_BONUSES = [SIGNALS.index(name) for name in ("one", "personal share", "classifier", "disagreement")]
+_TEMPERATURES = [SIGNALS.index(name) for name in ("one", "classifier")]
 
 
-class Family(NamedTuple):
-    """The policies around `origin`. A point is counted in steps, so all its axes matter alike."""
-
-    origin: Weights
-    look_ahead: Floats  # By signal: the expert's value of information, in its own deviations.
-    signal_means: Floats
-    signal_deviations: Floats
-
-    @property
-    def size(self) -> int:
-        return _POLICY_AXES + len(self.origin.settings)
-
-    def at(self, point: Floats) -> Weights:
-        hidden, outputs, direct, settings = self.origin
-        outputs = outputs.copy()
-        outputs[CORRECTION] *= 1 + 0.3 * point[0]
-        slopes = np.zeros_like(direct)
-        slopes[BONUS, 1:] = 0.1 * point[1] * self.look_ahead[1:]
-        deviations = np.r_[1.0, np.maximum(self.signal_deviations[1:], 0.15)]
-        for (output, name, step), amount in zip(_DIRECT, point[2:], strict=False):
-            slopes[output, NAMES.index(name)] += step * amount / deviations[NAMES.index(name)]
-        slopes[:, 0] -= slopes[:, 1:] @ self.signal_means[1:]
-        factors = np.exp(_SETTING_STEP * point[_POLICY_AXES:]).tolist()
-        tuned = {name: settings[name] * f for name, f in zip(settings, factors, strict=True)}
-        return Weights(hidden, outputs, direct + slopes, tuned)
+def play(weights: Weights, task: TrainingTask, seed: int) -> tuple[float, TaskEvidence]:
+    explorer, stream = Learned(weights), task.fresh()
+    explorer.origin = (Learned(weights),)
+    Driver(Engine(explorer, seed)).run(stream)
+    assert isinstance(explorer.model, Ensemble)
+    return task.regret(stream), evidence_of(explorer.model)
 
 
-def play(weights: Weights, lesson: Lesson, seed: int) -> float:
-    """The regret of one run."""
-    Driver(Engine(Learned(weights), seed)).run(stream := lesson.fresh())
-    return lesson.regret(stream)
+def flat(rule: RuleWeights) -> Floats:
+    return np.concatenate([layer.ravel() for layer in rule])
 
 
-def probe(family: Family, point: Floats, lesson: Lesson, random: np.random.Generator) -> Floats:
-    """One noisy estimate of the regret's gradient."""
-    direction, seed = random.choice([-1.0, 1.0], family.size), int(random.integers(2**31))
-    # Varied together, the policy's effect would drown that of the bank's settings.
-    direction *= (np.arange(family.size) >= _POLICY_AXES) == (random.random() < _SETTINGS_SHARE)
-    ahead, behind = (play(family.at(point + sign * direction), lesson, seed) for sign in (1, -1))
-    return direction * np.clip(ahead - behind, -_LARGEST_DIFFERENCE, _LARGEST_DIFFERENCE) / 2  # type: ignore[no-any-return]
+def rule_at(point: Floats, like: RuleWeights) -> RuleWeights:
+    pieces = np.split(point, np.cumsum([layer.size for layer in like])[:-1])
+    return RuleWeights(
+        *(piece.reshape(layer.shape) for piece, layer in zip(pieces, like, strict=True))
+    )
 
 
-def descend(point: Floats, gradients: list[Floats]) -> Floats:
-    """A step that grows with the evidence behind it. The decay keeps idle axes from wandering."""
-    return point * (1 - _DECAY) ** len(gradients) - _RATE * np.sum(gradients, axis=0)  # type: ignore[no-any-return]
+def rule_gradient(rule: RuleWeights, seeds: list[int], repeats: int) -> Floats:
+    """Of the regret in the simulator of beliefs."""
+    random, point = np.random.default_rng(seeds), flat(rule)
+    gradient = np.zeros(len(point))
+    for _ in range(repeats):
+        steps = random.normal(size=(_RULE_PAIRS, len(point)))
+        rules = [rule_at(point + _RULE_NOISE * step, rule) for step in np.r_[steps, -steps]]
+        up, down = beliefs.regrets(rules, _RULE_TASKS, random).mean(axis=0).reshape(2, -1)
+        gradient += (up - down) @ steps
+    return gradient
+
+
+def run_size(weights: Weights) -> int:
+    return len(weights.settings.values) + len(_BONUSES) + len(_TEMPERATURES)
+
+
+def weights_at(point: Floats, origin: Weights) -> Weights:
+    """The point holds the logarithms of factors on the settings, and shifts of some of the rule."""
+    values, rule = origin.settings.values, origin.rule
+    factors, bonuses, temperatures = np.split(point, np.cumsum([len(values), len(_BONUSES)]))
+    bonus, temperature = rule.bonus.copy(), rule.temperature.copy()
+    bonus[_BONUSES] += bonuses
+    temperature[_TEMPERATURES] += 2 * temperatures
+    values = dict(
+        zip(values, (np.array([*values.values()]) * np.exp(factors)).tolist(), strict=True)
+    )
+    return Weights(
+        rule._replace(bonus=bonus, temperature=temperature), origin.settings._replace(values=values)
+    )
+
+
+def run_gradient(origin: Weights, point: Floats, task: TrainingTask, random: Random) -> Floats:
+    """Of the logarithm of one whole run's regret, which is held back where luck decided it."""
+    step, seed = random.normal(size=len(point)), int(random.integers(2**31))
+    up, down = (
+        play(weights_at(point + sign * _RUN_NOISE * step, origin), task, seed)[0]
+        for sign in (1, -1)
+    )
+    return np.tanh(4 * (up - down) / (up + down + 0.1)) * step  # type: ignore[no-any-return]

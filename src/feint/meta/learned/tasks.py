@@ -11,23 +11,26 @@ from feint.compiled import Floats, Floats2, Ints
 from feint.features import read_block
 from feint.formats import Table
 from feint.meta.catalogue_tasks import catalogue_task
+from feint.meta.learned.field_tasks import LONGEST, MARKETS, Market
 from feint.meta.learned.worlds import Random, draw_lines, draw_world, log_uniform, standardised
 from feint.simulation.task import Task
 
 _LONGEST = 6000
 
 KINDS = {
-    "labels": 0.43,
-    "noisy labels": 0.33,
-    "clicks": 0.1,
-    "numbers": 0.04,
-    "linear": 0.04,
-    "no signal": 0.03,
+    "experiment": 0.38,
+    "scoring": 0.12,
+    "pricing": 0.05,
+    "storefront": 0.05,
+    "labels": 0.2,
+    "noisy labels": 0.12,
+    "numbers": 0.03,
+    "linear": 0.02,
     "catalogue": 0.03,
 }
 
 
-class Lesson(NamedTuple):
+class TrainingTask(NamedTuple):
     """A stream, with the mean reward of each position in each of its rounds."""
 
     kind: str
@@ -44,10 +47,15 @@ class Lesson(NamedTuple):
         return float((best - earned) / (best - self.expected.mean() + 1e-12))
 
 
-def draw_lesson(random: Random, kind: str | None = None, rounds: int | None = None) -> Lesson:
+def draw_task(random: Random, kind: str | None = None, rounds: int | None = None) -> TrainingTask:
     kind = kind or str(random.choice(list(KINDS), p=list(KINDS.values())))
     if kind == "catalogue":
-        return Lesson(kind, *catalogue_task(random, rounds or int(log_uniform(random, 100, 600))))
+        return TrainingTask(
+            kind, *catalogue_task(random, rounds or int(log_uniform(random, 100, 600)))
+        )
+    if kind in MARKETS:
+        market = MARKETS[kind](random, rounds or LONGEST)
+        return _laid_out(kind, market, _batch(random, len(market.expected), 0.25, 3))
     shortest, longest = (100, 3000) if kind in ("labels", "numbers") else (1000, _LONGEST)
     rounds = rounds or int(log_uniform(random, shortest, longest))
     crowded = 0.2 if kind == "labels" else 0.04
@@ -57,19 +65,29 @@ def draw_lesson(random: Random, kind: str | None = None, rounds: int | None = No
     if kind != "labels" and random.random() < 0.2:
         scores = _drift(random, scores)
     expected, rewards = _PAYMENTS[kind](random, scores)
-    batch = (
-        int(log_uniform(random, 5, rounds / 10))
-        if random.random() < (0.05 if kind == "labels" else 0.2)
-        else 1
-    )
-    offered = _turnover(random, rounds, actions)
-    lists, offer_of = np.unique(offered, axis=0, return_inverse=True)
-    offers = [read_offer(names) for names in lists.tolist()]
+    market = Market(contexts, expected, rewards, None, _turnover(random, rounds, actions))
+    return _laid_out(kind, market, _batch(random, rounds, 0.05 if kind == "labels" else 0.2, 10))
+
+
+def _batch(random: Random, rounds: int, chance: float, fewest: int) -> int:
+    return int(rounds / log_uniform(random, fewest, 100)) + 1 if random.random() < chance else 1
+
+
+def _laid_out(kind: str, market: Market, batch: int) -> TrainingTask:
+    contexts, expected, rewards, features, offered = market
+    actions = range(expected.shape[1])
+    offered = np.array([actions]) if offered is None else offered
+    changes = np.r_[True, (offered[1:] != offered[:-1]).any(axis=1)]
+    offer_of = np.zeros(len(expected), int) + changes.cumsum() - 1
+    offers = [
+        read_offer({name: features[name] for name in names} if features else names)
+        for names in offered[changes].tolist()
+    ]
     stream = Stream.task(
-        read_block(contexts), range(actions), rewards, offers, offer_of=offer_of, batch=batch
+        read_block(contexts), actions, rewards, offers, offer_of=offer_of, batch=batch
     )
     columns = stream.columns.reshape(len(offers), -1)[offer_of]
-    return Lesson(kind, stream, np.take_along_axis(expected, columns, 1))
+    return TrainingTask(kind, stream, np.take_along_axis(expected, columns, 1))
 
 
 def _drift(random: Random, scores: Floats2) -> Floats2:
@@ -123,12 +141,6 @@ def _contrasts(scores: Floats2) -> Floats2:
     return centred / (centred.std() or 1.0)  # type: ignore[no-any-return]
 
 
-def _clicks(random: Random, scores: Floats2) -> tuple[Floats2, Floats2]:
-    odds = log_uniform(random, 0.3, 2.5) * _contrasts(scores) + _mood(random, scores)
-    chances = expit(odds + random.uniform(-4.6, 1.5))
-    return _sell(random, chances, random.random(chances.shape) < chances)
-
-
 def _numbers(random: Random, scores: Floats2) -> tuple[Floats2, Floats2]:
     expected = _contrasts(scores) + 2 * _mood(random, scores)
     noise = random.standard_t(random.choice([2.2, 4, 50]), expected.shape)
@@ -139,19 +151,11 @@ def _linear(random: Random, scores: Floats2) -> tuple[Floats2, Floats2]:
     return scores, scores + log_uniform(random, 0.3, 4) * random.normal(size=scores.shape)
 
 
-def _no_signal(random: Random, scores: Floats2) -> tuple[Floats2, Floats2]:
-    rates = log_uniform(random, 0.02, 0.9) * random.uniform(0.2, 1, scores.shape[1])
-    chances = np.tile(rates, (len(scores), 1))
-    return _sell(random, chances, random.random(chances.shape) < chances)
-
-
 _PAYMENTS = {
     "labels": _right_actions,
     "noisy labels": _noisy_labels,
-    "clicks": _clicks,
     "numbers": _numbers,
     "linear": _linear,
-    "no signal": _no_signal,
 }
 
 
@@ -161,8 +165,8 @@ def trainable(table: Table) -> Task:
     return Task(table)
 
 
-def table_lesson(random: Random, table: Table) -> Lesson:
+def table_task(random: Random, table: Table) -> TrainingTask:
     """A shuffled pass over one of the user's tables, whose rewards stand in for their means."""
     stream = trainable(table).stream(int(random.integers(2**31)), rounds=_LONGEST)
     paid = stream.payoffs if table.labels is None else np.eye(len(table.actions))[table.labels]
-    return Lesson("table", stream, paid[stream.order][:, stream.columns])
+    return TrainingTask("table", stream, paid[stream.order][:, stream.columns])

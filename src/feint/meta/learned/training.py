@@ -1,6 +1,8 @@
-"""Train the learned explorer: imitation, then evolution. Every job has a seed of its own, so the
-result does not depend on the workers, nor on where a run was interrupted."""
+"""Train the default explorer: its rule on beliefs, its hyperpriors on evidence, and then the rest
+on whole runs. Every job has a seed of its own, so the result does not depend on the workers, nor on
+where a run was interrupted."""
 
+import json
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,143 +11,159 @@ from typing import Any
 
 import numpy as np
 
-from feint.bandit import storage
 from feint.bandit.driver import Progress
+from feint.bandit.storage import write_atomically
 from feint.compiled import Floats
-from feint.explorers.parts.network import (
-    SHIPPED,
+from feint.explorers.parts.learned_weights import (
     Weights,
     read_weights,
-    upper_confidence_weights,
+    starting_weights,
     weights_file,
 )
 from feint.formats import Table
 from feint.meta.check import check
-from feint.meta.learned.evolution import Family, descend, play, probe
-from feint.meta.learned.expert import Advice, advise
-from feint.meta.learned.imitation import imitate, information_line, join
-from feint.meta.learned.tasks import Lesson, draw_lesson, table_lesson
+from feint.meta.learned import evolution
+from feint.meta.learned.hyperpriors import TaskEvidence, fit_hyperpriors
+from feint.meta.learned.tasks import TrainingTask, draw_task, table_task
+from feint.meta.learned.worlds import Random
 from feint.models._checks import whole
+from feint.models.bayes.settings import SHIPPED
 from feint.simulation.executors import Workers, open_workers
 
-_IMITATION, _EVOLUTION, _CHECK = range(3)
-_ROLL_INS = 2
+_RULE, _EVIDENCE, _RUNS, _CHECK = range(4)
+_RULE_STEPS, _RULE_JOBS = 15, 4  # Steps are for each iteration.
+_RULE_RATE, _RUN_RATE = 0.03, 0.4
+_EVIDENCE_TASKS = (2, 4, 8)  # Times the episodes. Each pass plays under the last one's hyperpriors.
 
 
 @dataclass(frozen=True)
 class Trained:
     weights: Weights
     settings: dict[str, Any]
-    regrets: Floats  # By fresh lesson: of the trained policy, and of the one it started from.
+    regrets: Floats  # By fresh task: of the trained explorer, and of the one it started from.
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        storage.write_atomically(path, weights_file(self.weights, self.settings))
+        write_atomically(path, weights_file(self.weights, self.settings))
 
     def check(self) -> list[dict[str, Any]]:
-        """Reward on fresh lessons, from 0 for uniform play to 1 for the best possible."""
+        """Reward on fresh tasks, from 0 for uniform play to 1 for the best possible."""
         return check({"trained": 1 - self.regrets[:, 0], "before training": 1 - self.regrets[:, 1]})
 
 
-def _on_lesson(job: Callable[..., Any], seeds: list[int], table: Table | None, *rest: Any) -> Any:
+def _on_task(job: Callable[..., Any], seeds: list[int], table: Table | None, *rest: Any) -> Any:
     random = np.random.default_rng(seeds)
-    lesson = draw_lesson(random) if table is None else table_lesson(random, table)
-    return job(*rest, lesson, random)
+    return job(*rest, draw_task(random) if table is None else table_task(random, table), random)
 
 
-def _compare(policies: list[Weights], lesson: Lesson, random: np.random.Generator) -> list[float]:
+def _evidence(weights: Weights, task: TrainingTask, random: Random) -> TaskEvidence:
+    return evolution.play(weights, task, int(random.integers(2**31)))[1]
+
+
+def _compare(explorers: list[Weights], task: TrainingTask, random: Random) -> list[float]:
     seed = int(random.integers(2**31))
-    return [play(weights, lesson, seed) for weights in policies]
+    return [evolution.play(weights, task, seed)[0] for weights in explorers]
 
 
 @dataclass
 class _Run:
+    """Each stage takes the weights so far, and gives better ones."""
+
     pool: Workers
     tables: Sequence[Table]
     seed: int
+    iterations: int
     episodes: int
 
-    def lessons(
-        self, phase: int, step: int, count: int, job: Callable[..., Any], *rest: Any
-    ) -> Any:
-        picks = np.random.default_rng([self.seed, phase, step]).integers(
-            len(self.tables) or 1, size=count
-        )
+    def tasks(self, phase: int, step: int, count: int, job: Callable[..., Any], *rest: Any) -> Any:
+        random = np.random.default_rng([self.seed, phase, step])
         jobs = (
             (job, [self.seed, phase, step, i], self.tables[pick] if self.tables else None, *rest)
-            for i, pick in enumerate(picks)
+            for i, pick in enumerate(random.integers(len(self.tables) or 1, size=count))
         )
-        return self.pool.map(_on_lesson, jobs)
+        return list(self.pool.map(_on_task, jobs))
 
-    def family(self, start: Weights) -> Family:
-        """On the user's tables, the shipped network is kept, and only the second phase runs."""
-        weights = start
-        gathered: list[Advice] = []
-        for step in range(1 if self.tables else _ROLL_INS):
-            count = self.episodes * (1 if self.tables else 8)
-            gathered += self.lessons(_IMITATION, step, count, advise, weights)
-            if not len((advice := join(gathered)).stakes):
-                raise ValueError("The tables are too short to learn from. Give at least 50 rows.")
-            if not self.tables:
-                weights = imitate(start, advice, self.seed)
-        signals = advice.signals[advice.units > 0].astype(float)
-        line = information_line(advice)
-        line /= (signals @ line).std() or 1.0
-        return Family(weights, line, signals.mean(axis=0), signals.std(axis=0))
+    def rule(self, weights: Weights, _: int) -> Weights:
+        """By Adam, with a rate that falls to nothing."""
+        hidden = np.random.default_rng([self.seed, _RULE]).normal(0, 0.4, weights.rule.hidden.shape)
+        point = evolution.flat(weights.rule._replace(hidden=hidden))
+        mean, square, steps = 0.0 * point, 0.0, _RULE_STEPS * self.iterations
+        for step in range(steps):
+            rule, repeats = evolution.rule_at(point, weights.rule), 1 + self.episodes // 10
+            jobs = ((rule, [self.seed, _RULE, step, i], repeats) for i in range(_RULE_JOBS))
+            gradient = np.sum(list(self.pool.map(evolution.rule_gradient, jobs)), axis=0)
+            mean, square = 0.8 * mean + 0.2 * gradient, 0.95 * square + 0.05 * np.mean(gradient**2)
+            size = np.sqrt(square / (1 - 0.95 ** (step + 1)))
+            point = point - _RULE_RATE * (1 - step / steps) * mean / size
+        return weights._replace(rule=evolution.rule_at(point, weights.rule))
+
+    def hyperpriors(self, weights: Weights, step: int) -> Weights:
+        found = self.tasks(
+            _EVIDENCE, step, _EVIDENCE_TASKS[step] * self.episodes, _evidence, weights
+        )
+        return weights._replace(settings=fit_hyperpriors(weights.settings, found))
+
+    def whole_runs(self, weights: Weights, step: int) -> Weights:
+        origin = np.zeros(evolution.run_size(weights))
+        gradients = self.tasks(_RUNS, step, self.episodes, evolution.run_gradient, weights, origin)
+        rate = _RUN_RATE * self.episodes / (self.episodes + 20)
+        return evolution.weights_at(-rate * np.mean(gradients, axis=0), weights)
+
+    def stages(self) -> list[tuple[Callable[[Weights, int], Weights], int]]:
+        """On the user's tables, the shipped rule and hyperpriors are kept."""
+        first = [
+            (self.rule, 0),
+            *((self.hyperpriors, step) for step in range(len(_EVIDENCE_TASKS))),
+        ]
+        last = [(self.whole_runs, step) for step in range(self.iterations)]
+        return [*(() if self.tables else first), *last]
 
 
 def train(
     tables: Sequence[Table] = (),
     *,
     seed: int = 0,
-    iterations: int = 36,
-    episodes: int = 100,
+    iterations: int = 10,
+    episodes: int = 60,
     checkpoint: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     cluster: str | None = None,
     progress: Progress | None = None,
 ) -> Trained:
-    """Train from nothing on generated tasks, or tune the shipped policy further on `tables`.
+    """Train from nothing on generated tasks, or tune the shipped explorer further on `tables`.
 
-    Each of the `iterations` of evolution plays `episodes` lessons twice. Progress is saved to the
-    file `checkpoint` after each, and a run that finds the file goes on from there.
+    Each of the `iterations` of whole runs plays `episodes` tasks twice, and the earlier stages grow
+    with both. Progress is saved to the file `checkpoint` after each stage and iteration, and a run
+    that finds the file goes on from there.
     """
     iterations, episodes = whole("iterations", iterations), whole("episodes", episodes, least=2)
     names = [f"{table.name} ({len(table)} rows)" for table in tables]
     recipe = {"seed": whole("seed", seed, least=0), "episodes": episodes, "tables": names}
-    start = read_weights(SHIPPED) if tables else upper_confidence_weights()
+    recipe["iterations"] = iterations
+    start = read_weights(SHIPPED) if tables else starting_weights()
     report = progress or (lambda done, total: None)
     with open_workers(workers, cluster) as pool:
-        run = _Run(pool, tables, seed, episodes)
-        family, points = _resume(checkpoint, recipe) or (run.family(start), [])
-        points = points or [np.zeros(family.size)]
-        while True:
-            _save(checkpoint, recipe, family, points)
-            report(len(points), iterations + 2)
-            if len(points) > iterations:
-                break
-            gradients = run.lessons(_EVOLUTION, len(points), episodes, probe, family, points[-1])
-            points.append(descend(points[-1], gradients))
-        # The last steps' average is less noisy than the last step.
-        weights = family.at(np.mean(points[iterations - iterations // 3 : iterations + 1], axis=0))
-        regrets = np.array(run.lessons(_CHECK, 0, 2 * episodes, _compare, [weights, start]))
-    report(iterations + 2, iterations + 2)
-    return Trained(weights, {**recipe, "iterations": iterations}, regrets)
+        run = _Run(pool, tables, seed, iterations, episodes)
+        stages, (weights, first) = run.stages(), _resume(checkpoint, recipe) or (start, 0)
+        for done, (stage, step) in enumerate(stages[first:], first + 1):
+            # Through the file's rounding, so that a run that was resumed has the same bits.
+            data = weights_file(stage(weights, step), recipe | {"stages": done})
+            weights = read_weights(data)
+            if checkpoint is not None:
+                write_atomically(checkpoint, data)
+            report(done, len(stages) + 1)
+        regrets = np.array(run.tasks(_CHECK, 0, 2 * episodes, _compare, [weights, start]))
+    report(len(stages) + 1, len(stages) + 1)
+    return Trained(weights, recipe, regrets)
 
 
-def _save(path: Any, recipe: dict[str, Any], family: Family, points: list[Floats]) -> None:
-    if path is not None:
-        state = {"recipe": recipe, "family": tuple(family), "points": points}
-        storage.write_atomically(path, storage.dump(state))
-
-
-def _resume(path: Any, recipe: dict[str, Any]) -> tuple[Family, list[Floats]] | None:
+def _resume(path: Any, recipe: dict[str, Any]) -> tuple[Weights, int] | None:
     if path is None or not Path(path).exists():
         return None
-    state = storage.parse(Path(path).read_bytes(), str(path))
-    if state.get("recipe") != recipe:
+    weights, training = read_weights(path), json.loads(Path(path).read_bytes())["training"]
+    done = training.pop("stages", None)
+    if training != recipe or done is None:
         raise ValueError(
             f"{path} holds the progress of a run with other settings. Repeat that run's command, "
             "or delete the file."
         )
-    origin, *rest = state["family"]
-    return Family(Weights(*origin), *rest), state["points"]
+    return weights, done

@@ -1,0 +1,124 @@
+"""Bayesian linear regression in which every action has the shared weights plus its own.
+
+An action's own weights apply to the design's first columns, and sum to zero over the actions. So
+the evidence can say that the actions compete, when the shared weights' prior is tight, or that they
+move together. The own weights are eliminated first, which leaves one system in the shared ones.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from feint.compiled import Floats, Floats2, Floats3, Ints, Singles2
+from feint.models._cholesky import inverse_cholesky
+
+
+class Sums(NamedTuple):
+    """All that the posterior needs of some rounds, each weighted by its precision."""
+
+    gram: Floats2
+    moments: Floats
+    own_grams: Floats3  # By action: its own columns against all columns.
+    own_moments: Floats2
+
+    @classmethod
+    def of(
+        cls, design: Singles2, starts: Ints, own: int, precisions: Floats, targets: Floats
+    ) -> "Sums":
+        """Action `a` has the rounds from `starts[a]` to `starts[a + 1]`."""
+        roots = np.sqrt(precisions)
+        design, targets = design * roots.astype("f4")[:, None], (roots * targets).astype("f4")
+        width = design.shape[1]
+        own_grams, own_moments = (
+            np.zeros((len(starts) - 1, own, width)),
+            np.zeros((len(starts) - 1, width)),
+        )
+        for action in np.flatnonzero(np.diff(starts)).tolist():
+            rounds = slice(starts[action], starts[action + 1])
+            block = design[rounds]
+            own_grams[action] = block[:, :own].T @ block
+            own_moments[action] = targets[rounds] @ block
+        # The totals must agree with the parts to the last digit, since one is taken from the other.
+        gram = np.empty((width, width))
+        gram[:own] = own_grams.sum(axis=0)
+        gram[own:, :own], gram[own:, own:] = gram[:own, own:].T, design[:, own:].T @ design[:, own:]
+        return cls(gram, own_moments.sum(axis=0), own_grams, own_moments[:, :own])
+
+    def plus(self, other: "Sums", share: float) -> "Sums":
+        return Sums(*(ours + share * theirs for ours, theirs in zip(self, other, strict=True)))
+
+
+class Posterior:
+    """`shared` and `own` are the mean weights. The arguments are their prior variances."""
+
+    def __init__(self, sums: Sums, shared: Floats, own: Floats) -> None:
+        count, size = len(sums.own_grams), len(own)
+        self.shared_prior, self.own_prior = shared, own
+        precisions = sums.own_grams[:, :, :size].copy()
+        diagonal = np.einsum("aii->ai", precisions)
+        # The small share of the diagonal covers the rounding of single precision.
+        diagonal += 1e-5 * diagonal + 1 / own
+        self._roots = roots = inverse_cholesky(precisions)
+        whitened = roots @ sums.own_grams
+        moments = (roots @ sums.own_moments[..., None])[..., 0]
+        flat = whitened.reshape(count * size, -1)
+        precision = sums.gram - flat.T @ flat
+        precision[np.diag_indices(len(shared))] += 1e-6 * sums.gram.diagonal()
+        pull = sums.moments - moments.ravel() @ flat
+
+        # Independent own weights would add own / count to the variance of the actions' average.
+        # Taking that off leaves a prior variance that may be negative, which this form allows.
+        rest = shared.copy()
+        rest[:size] -= own / count
+        self._system = np.eye(len(shared)) + rest[:, None] * precision
+        self._covariance = np.linalg.solve(self._system, np.diag(rest))
+        self._covariance = (self._covariance + self._covariance.T) / 2
+        common = self._covariance @ pull
+        self._fit = moments.ravel() @ moments.ravel() + pull @ common
+        self._couplings = roots.swapaxes(1, 2) @ whitened
+        weights = (moments[:, None] @ roots)[:, 0] - self._couplings @ common
+        self.own, self.shared = weights - weights.mean(axis=0), common
+        self.shared[:size] += weights.mean(axis=0)
+
+        self._alone = np.einsum("aij,aij->aj", roots, roots)
+        mean_coupling = self._couplings.mean(axis=0)
+        self._spread = (self._couplings.reshape(count * size, -1) @ self._covariance).reshape(
+            whitened.shape
+        )
+        mean_spread, of_mean = self._spread.mean(axis=0), self._alone.sum(axis=0) / count**2
+        self.shared_variances = self._covariance.diagonal().copy()
+        self.shared_variances[:size] += (
+            of_mean + np.einsum("ij,ij->i", mean_spread, mean_coupling) - 2 * mean_spread.diagonal()
+        )
+        apart = np.einsum(
+            "aij,aij->ai", self._spread - mean_spread, self._couplings - mean_coupling
+        )
+        self.own_variances = apart + self._alone * (1 - 2 / count) + of_mean
+
+    def log_evidence(self) -> float:
+        """Up to a term that depends on the targets and their precisions alone."""
+        own = len(self._roots) * np.log(self.own_prior).sum()
+        own -= 2 * np.log(np.einsum("aii->ai", self._roots)).sum()
+        return float(self._fit - own - np.linalg.slogdet(self._system)[1]) / 2
+
+    def covariances(self, actions: Ints, first: int, last: int) -> Floats3:
+        """Of a range of the weights, shared plus own: for an untried action, and then for these."""
+        size, span = len(self.own_prior), slice(first, last)
+        own, width = slice(first, size), size - first
+        count = len(self._roots)
+        spread, couplings, roots = (
+            self._spread[:, own],
+            self._couplings[:, own],
+            self._roots[:, :, own],
+        )
+        flat = roots.reshape(-1, width)
+        untried = flat.T @ flat / count**2 + np.diag(self.own_prior[own])
+        spread = np.concatenate([spread.mean(axis=0)[None], spread[actions]])
+        couplings = np.concatenate([couplings.mean(axis=0)[None], couplings[actions]])
+        result = np.repeat(self._covariance[None, span, span], len(spread), axis=0)
+        result[:, :width] -= spread[:, :, span]
+        result[:, :, :width] -= spread[:, :, span].swapaxes(1, 2)
+        result[:, :width, :width] += spread @ couplings.swapaxes(1, 2)
+        result[0, :width, :width] += untried
+        result[1:, :width, :width] += roots[actions].swapaxes(1, 2) @ roots[actions]
+        return result

@@ -1,0 +1,294 @@
+"""Fit the predictor anew to a sample of the history."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from feint.compiled import Floats, Floats2, Ints, Singles2, grown
+from feint.compiled.lanes import LANES, padded
+from feint.features.comparisons import PRODUCTS, TERMS
+from feint.models._turn import Turn
+from feint.models.bayes import hyperprior as groups
+from feint.models.bayes.basis import LINEAR, distinct_rows
+from feint.models.bayes.fitting import Design, Fit, Priors, fit_events, fit_numbers
+from feint.models.bayes.predictor import MOST_CROSSED, Predictor
+from feint.models.bayes.random_effects import MOST_FIELDS
+from feint.models.bayes.sample import OWN_WAVES, SHARED_WAVES, Layout, Sample
+from feint.models.bayes.settings import Settings
+
+# Budgets, which bound the time of a refit and of a round.
+_BASIS_ROUNDS, _MOST_LANDMARKS, _FEW_LANDMARKS = 4096, 256, 48
+_USUAL_LEADING, _MOST_LEADING, _LEADING_BESIDE_FEATURES = 112, 152, 48
+_MOST_CROSSES, _MOST_SIZE_WEIGHTS = 320, 24
+_MOST_COVARIANCE_CELLS, _MOST_SOLVING, _MOST_SUMMING, _MOST_CELLS = 750_000, 6e7, 1e9, 8_000_000
+_MOST_ROUNDS, _MOST_COVARIANCES = 24_576, 256
+
+
+class Refitted(NamedTuple):
+    """What a model that is stacked on the predictor can use again, by round of the `sample`."""
+
+    sample: Sample
+    inputs: Singles2
+    features: Singles2
+    targets: Floats  # Denoised, in standard units, as is the next.
+    baselines: Floats
+    personal: float  # The share of the rewards' variance that personalisation explains.
+
+
+def refit_bases(
+    predictor: Predictor, settings: Settings, turn: Turn, places: Ints, sample: Sample, rich: bool
+) -> None:
+    """Their size grows with what the rewards have told, and unless the signal is `rich` they
+    have few curves, so that a model that could not use more is cheap."""
+    history, recent, information = turn.history, places[-_BASIS_ROUNDS:], sample.information()
+    context, action, seed = predictor.context, predictor.action, turn.random.below(2**53)
+    context.choose_columns(turn.features, history, recent)
+    wanted = min(
+        max(_USUAL_LEADING * rich, len(context.inputs) + 24),
+        _MOST_LEADING if rich else _USUAL_LEADING,
+    )
+    affordable = math.isqrt(_MOST_COVARIANCE_CELLS // turn.known_actions.capacity)
+    leading = (
+        min(wanted, affordable, 40 + int(3 * information / len(sample.known))) // LANES * LANES
+    )
+    leading = (
+        min(wanted // LANES * LANES, _LEADING_BESIDE_FEATURES)
+        if turn.action_features.present
+        else leading
+    )
+    landmarks = (
+        min(_MOST_LANDMARKS, _FEW_LANDMARKS + int(information))
+        if rich
+        else max(_FEW_LANDMARKS, 2 * leading * (len(context.inputs) > 128))
+    )
+    predictor.featured = turn.action_features.present
+    if predictor.featured:
+        encoder, landmarks = turn.action_features.encoder, max(landmarks // 2, _FEW_LANDMARKS)
+        action.choose_columns(encoder, history, recent)
+        # Each action counts once, however often it was played.
+        inputs = distinct_rows(
+            action.inputs_of(encoder, history, recent), np.random.default_rng(seed)
+        )
+        wanted = min(len(action.inputs) + 16, _LEADING_BESIDE_FEATURES + LANES)
+        action.refit(settings.values, inputs, wanted, _FEW_LANDMARKS, seed)
+    inputs = context.inputs_of(turn.features, history, recent)
+    context.refit(settings.values, inputs, leading, landmarks, seed)
+
+
+def affordable_rounds(predictor: Predictor) -> int:
+    width = predictor.context.leading + SHARED_WAVES
+    width += predictor.featured * (predictor.action.leading + _MOST_CROSSES)
+    cells = len(predictor.context.inputs) + len(predictor.action.inputs) + 1
+    return int(min(_MOST_ROUNDS, _MOST_SUMMING / width**2, _MOST_CELLS / cells))
+
+
+class Blocks:
+    """The features of a sample, from which each of its designs is laid out."""
+
+    def __init__(self, predictor: Predictor, turn: Turn, sample: Sample, size: int) -> None:
+        context, action, history = predictor.context, predictor.action, turn.history
+        self.predictor, self.sample = predictor, sample
+        self.inputs = context.inputs_of(turn.features, history, sample.places)
+        self.context = context.features_of(self.inputs, size)
+        self.own, self.information = context.leading, sample.information()
+        if not predictor.featured:
+            return
+        inputs = action.inputs_of(turn.action_features.encoder, history, sample.places)
+        self.action = action.features_of(inputs, action.leading)[:, 1 : action.leading]
+        self.terms = sample.comparisons(turn)
+        used = np.flatnonzero(self.terms.any(axis=0))
+        self.live_terms, self.products = used[used < PRODUCTS], used[used >= PRODUCTS]
+        ours, theirs = (
+            min(
+                np.count_nonzero(basis.groups[: basis.leading] == LINEAR) + curves,
+                basis.leading - 1,
+            )
+            for basis, curves in ((context, 8), (action, 2))
+        )
+        theirs = min(
+            theirs, max(_MOST_CROSSES // max(ours, 1), math.isqrt(_MOST_CROSSES)), MOST_CROSSED
+        )
+        self.crossed = min(ours, _MOST_CROSSES // max(theirs, 1)), theirs
+        width = context.leading + action.leading + len(used) + math.prod(self.crossed)
+        self.own = int(np.clip(_MOST_SOLVING / (len(sample.known) * width**2), 1, context.leading))
+
+    def live(self, layout: Layout, own: int) -> None:
+        """Add the inputs that each action has coefficients on, `own` of them with its own weights."""
+        predictor, kinds = self.predictor, self.predictor.context.groups
+        group = groups.OWN_BESIDE_FEATURES if predictor.featured else groups.OWN
+        layout.add_context(self.context, kinds[:own], group)
+        layout.add(
+            "more", self.context[:, own:], layout.features(groups.SHARED + kinds[own : self.own])
+        )
+        if predictor.featured:
+            kinds = predictor.action.groups[1 : predictor.action.leading]
+            layout.add("action", self.action, layout.features(groups.ACTION + kinds))
+            layout.add_group("terms", self.terms[:, self.live_terms], groups.COMPARISONS)
+
+    def fixed(self, layout: Layout) -> None:
+        """Add the inputs whose weights wait for the next refit."""
+        if not self.predictor.featured:
+            return
+        kinds = self.predictor.context.groups[self.own : self.predictor.context.leading]
+        layout.add("rest", self.context[:, self.own :], layout.features(groups.SHARED + kinds))
+        layout.add_group("products", self.terms[:, self.products], groups.PRODUCTS)
+        ours, theirs = self.crossed
+        crosses = self.context[:, 1 : 1 + ours, None] * self.action[:, None, :theirs]
+        features = layout.features(np.full(ours, groups.CROSSES))
+        layout.add("crosses", crosses.reshape(len(crosses), -1), np.repeat(features, theirs))
+
+
+class Refit:
+    """One refit. `variances` has, by case, where the search for the prior variances starts."""
+
+    def __init__(
+        self, predictor: Predictor, settings: Settings, variances: dict[str, Floats], turn: Turn
+    ) -> None:
+        self.predictor, self.settings, self.variances, self.turn = (
+            predictor,
+            settings,
+            variances,
+            turn,
+        )
+        self.likelihoods: dict[str, Floats2] = {}
+
+    def priors(self, case: str) -> Priors:
+        hyperprior = self.settings.hyperprior(case)
+        start = self.variances[case] if case in self.variances else hyperprior.usual()
+        return Priors(hyperprior, start, self.settings.values, [])
+
+    def _note(self, case: str, fit: Fit) -> None:
+        self.variances[case], self.likelihoods[case] = (
+            fit.inference.by_group,
+            fit.inference.likelihoods,
+        )
+
+    def run(self, sample: Sample, case: str, size: int) -> Refitted:
+        """`size` is how many of the context's features are wanted back."""
+        predictor, likelihood = self.predictor, self.predictor.likelihood
+        blocks, layout = Blocks(predictor, self.turn, sample, size), Layout()
+        waves = sample.waves(int(min(SHARED_WAVES, blocks.information / 16)))
+        own_waves = OWN_WAVES if waves.shape[1] >= OWN_WAVES and len(sample.known) <= 256 else 0
+        unshared = layout.features(np.full(own_waves, groups.ABSENT))
+        layout.add(
+            "own waves", waves, unshared, layout.features(np.full(own_waves, groups.OWN_DRIFT))
+        )
+        blocks.live(layout, blocks.own)
+        live = slice(own_waves, layout.width)
+        blocks.fixed(layout)
+        # Centred, so that doubt about today's level is not taken for doubt about each action.
+        usual = np.average(waves, axis=0, weights=sample.weights).astype(np.float32)
+        layout.add_group("waves", waves - usual, groups.SHARED_DRIFT)
+
+        priors, offsets, effects = self.priors(case), np.zeros(len(sample.rows)), predictor.effects
+        sparse = layout.features(
+            np.repeat([groups.OWN_SPARSE, groups.SHARED_SPARSE], MOST_FIELDS + 1)
+        )
+        if effects.choose_fields(self.turn.features, predictor.context.column_of):
+            first = self.turn.rows[0]
+            effects.predict_stored(self.turn, sample.places, offsets)
+            self.turn.rows[0], priors = (
+                first,
+                priors._replace(further=[effects.evidence(sparse[0])]),
+            )
+        design, targets = layout.design(sample.starts), likelihood.standards(sample.rewards)
+        events = sample.rewards >= likelihood.threshold
+        weighed = sample.weights, sample.inflations
+        if likelihood.events:
+            fit = fit_events(design, priors, events.astype(float), *weighed, offsets)
+        else:
+            fit = fit_numbers(
+                design, priors, targets - offsets, *weighed, likelihood.noises[sample.known]
+            )
+            likelihood.noises[:], likelihood.noises[sample.known] = fit.noises[0], fit.noises[1:]
+        self._note(case, fit)
+        effects.adopt(fit.inference.by_feature[sparse], len(sample.known))
+        self._adopt(blocks, layout, live, fit)
+        self._adopt_level(sample, layout, fit, usual)
+
+        shared, own = design.scores(fit.posterior)
+        own -= fit.posterior.own[design.actions, own_waves]
+        personal = likelihood.slope**2 * np.average(own**2, weights=sample.weights)
+        baselines, predictor.sized = shared + offsets, False
+        if likelihood.events:
+            bases = likelihood.bases[sample.rows]
+            sizes = self._fit_sizes(blocks, design.columns[:, live], events, targets - bases)
+            baselines = bases + sizes / (1 + np.exp(-baselines.clip(-30, 30)))
+            targets += events * (1 - likelihood.trust) * (bases + sizes - targets)
+        return Refitted(sample, blocks.inputs, blocks.context, targets, baselines, float(personal))
+
+    def _by_row(self, known: Ints, shared: Floats, own: Floats2) -> Floats2:
+        weights = np.tile(shared, (self.turn.known_actions.capacity, 1))
+        weights[known, : own.shape[1]] += own
+        return weights
+
+    def _adopt(self, blocks: Blocks, layout: Layout, live: slice, fit: Fit) -> None:
+        predictor, posterior, known = self.predictor, fit.posterior, blocks.sample.known
+        weights = self._by_row(known, posterior.shared[live], posterior.own[:, live.start :])
+        latest = np.argsort(-self.turn.known_actions.last_used[known], kind="stable")[
+            :_MOST_COVARIANCES
+        ]
+        covariances = posterior.covariances(latest, live.start, live.stop)
+        predictor.coefficients.adopt(weights, known[latest], covariances)
+        if not predictor.featured:
+            return
+        predictor.live_context, predictor.live_terms = blocks.own, blocks.live_terms
+        rest = np.r_[np.zeros(blocks.own), posterior.shared[layout.spans["rest"]]]
+        predictor.context_weights, predictor.term_weights = (
+            grown(rest, padded(len(rest))),
+            np.zeros(TERMS),
+        )
+        predictor.term_weights[blocks.products] = posterior.shared[layout.spans["products"]]
+        predictor.crosses, predictor.cross_variances = (
+            grown(
+                values[layout.spans["crosses"]].reshape(blocks.crossed),
+                blocks.crossed[0],
+                MOST_CROSSED,
+            )
+            for values in (posterior.shared, posterior.shared_variances.clip(0))
+        )
+
+    def _adopt_level(self, sample: Sample, layout: Layout, fit: Fit, usual: Floats) -> None:
+        predictor, likelihood = self.predictor, self.predictor.likelihood
+        predictor.level = -usual @ fit.posterior.shared[layout.spans["waves"]]
+        drift = fit.posterior.shared_prior[layout.spans["waves"]].sum() / max(len(usual), 1)
+        predictor.drift = drift / (sample.ages.max() + 1)
+        noise = likelihood.size / likelihood.slope if likelihood.events else likelihood.noises[0]
+        predictor.level_variance = math.sqrt(predictor.drift * noise)
+
+    def _fit_sizes(self, blocks: Blocks, inputs: Singles2, events: Floats, sizes: Floats) -> Floats:
+        """Regress the events' sizes on the live inputs. Returns the size that each round expects."""
+        predictor, usual = self.predictor, self.predictor.likelihood.size
+        sample, shares = blocks.sample.take(np.flatnonzero(events)), sizes[events] / usual - 1
+        if np.ptp(shares) < 1e-6:
+            return np.full(len(sizes), usual)
+        blocks.live(layout := Layout(), min(blocks.own, _MOST_SIZE_WEIGHTS))
+        design = layout.design(sample.starts)
+        design = design._replace(columns=design.columns[events])
+        means = np.bincount(sample.rows, shares) / np.bincount(sample.rows).clip(1)
+        repeats = len(shares) - len(np.unique(sample.rows))
+        noise = (((shares - means[sample.rows]) ** 2).sum() + 0.3) / (repeats + 1)
+        noises, priors = np.full(len(sample.known), noise), self.priors("sizes")
+        fit = fit_numbers(design, priors, shares, sample.weights, sample.inflations, noises)
+        self._note("sizes", fit)
+        posterior = fit.posterior
+        weights = self._by_row(sample.known, posterior.shared, posterior.own)
+        predictor.size_weights = grown(
+            weights.astype(np.float32), len(weights), padded(weights.shape[1])
+        )
+        predictor.sized, predictor.size_variances[:] = True, posterior.own_prior[0]
+        predictor.size_variances[sample.known] = posterior.own_variances[:, 0].clip(0)
+        expected = np.einsum("ij,ij->i", inputs, weights.astype(np.float32)[blocks.sample.rows])
+        return usual * (1 + expected.astype(float)).clip(0)  # type: ignore[no-any-return]
+
+    def change_test(self, sample: Sample, case: str, recent: Floats) -> tuple[Design, Floats]:
+        """A small design with a step in the level, and its prior variances in standard units."""
+        predictor = self.predictor
+        blocks, layout = Blocks(predictor, self.turn, sample, predictor.context.leading), Layout()
+        blocks.live(layout, min(blocks.own, _MOST_SIZE_WEIGHTS))
+        blocks.fixed(layout)
+        layout.add_group("step", recent.astype(np.float32)[:, None], groups.FIXED)
+        design = layout.design(sample.starts)
+        variances = self.priors(case).by_group[design.groups] * predictor.likelihood.slope**2
+        return design, np.where(design.groups == groups.FIXED, 1.0, variances)

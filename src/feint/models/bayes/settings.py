@@ -1,0 +1,87 @@
+"""The constants of the `hierarchical` and `ensemble` models, and the values that training starts
+from. `feint meta-train` sets those that ship."""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feint.models.bayes.hyperprior import GRID, GROUPS, Hyperprior
+
+SHIPPED = Path(__file__).parents[2] / "explorers" / "weights" / "learned.json"
+# Each has a hyperprior: rewards with one right action, plain numbers, rare and common events, the
+# sizes of events, and the classifier's scores.
+CASES = ["one right", "numbers", "rare", "common", "sizes", "classifier"]
+_KINDS_OF_TASK = 4
+_SURPRISE = 1e-5  # No variance is ruled out.
+
+STARTING_VALUES = {
+    "straying": 1.2,  # How far, in logs, a feature's prior variance strays from its group's.
+    "noise_rounds": 4.0,  # The weight of the noise's prior,
+    "own_noise_rounds": 8.0,  # and of all actions' noise in one's own, over the kurtosis.
+    # The kernel.
+    "sharpness": 0.27,
+    "softness": 0.1,
+    "overlap": 2.0,  # How much of the linear features the curved ones may repeat.
+    "least_relevance": 0.18,
+    # The classifier.
+    "classifier_step": 0.6,
+    "failure_discount": 0.8,  # A failure counts as the number of rivals to minus this power.
+    "classifier_allowance": 0.1,  # The squared error a success that does not count against it.
+    "allowance_rounds": 300.0,  # After these, the allowance fades.
+    "classifier_patience": 10.0,  # How many nats it may trail before it is switched off,
+    "label_patience": 3.0,  # and before the forest stops using its labels.
+    # The forest.
+    "label_tries": 2.5,  # Cuts tried at a node, over the root of the number of columns.
+    "label_leaf": 0.4,  # The fewest rounds in a node that is split, over the root of the failures.
+    "label_prior": 0.5,
+    "label_relevance": 20.0,  # The good rewards that earn half its say in the columns' weights.
+    "reward_tries": 6.0,
+    "reward_leaf": 3.0,  # Over the root of the number of rounds.
+    "reward_prior": 8.0,
+    "reward_relevance": 200.0,
+    "forest_signal": 0.03,  # The share of variance from personalisation that earns half its weight.
+    # The stack.
+    "classifier_weight": 1.0,  # Usual weights, with the regression's as 1.
+    "forest_weight": 1.0,
+    "pull": 8.0,  # Toward them.
+    "pull_growth": 0.6,  # With more rivals the played action's error says less about the ranking.
+    "fade": 2.0,  # An error from the fraction f of the way through counts f to this power.
+}
+
+
+class Settings(NamedTuple):
+    """`hyperpriors` has, by case, the `shares` of the kinds of task, and by kind and group the
+    `centres` and `deviations` of the logarithm of the variance."""
+
+    values: dict[str, float]
+    hyperpriors: dict[str, dict[str, Any]]
+
+    def hyperprior(self, case: str) -> Hyperprior:
+        return hyperprior_of(**self.hyperpriors[case])
+
+
+def hyperprior_of(shares: Any, centres: Any, deviations: Any) -> Hyperprior:
+    scores = (np.log(GRID) - np.array(centres)[..., None]) / np.array(deviations)[..., None]
+    chances = np.exp(-(scores**2) / 2) + _SURPRISE
+    return Hyperprior(np.array(shares), chances / chances.sum(axis=-1, keepdims=True))
+
+
+def starting_settings() -> Settings:
+    """Every variance is near a tenth, give or take much. The kinds differ, so that they can part."""
+    centres = np.log(0.1) + np.linspace(-2.5, 2.5, _KINDS_OF_TASK)[:, None] + np.zeros(len(GROUPS))
+    centres[:, ["drift" in group or "sparse" in group for group in GROUPS]] -= 3
+    vague = {
+        "shares": [1 / _KINDS_OF_TASK] * _KINDS_OF_TASK,
+        "centres": centres.tolist(),
+        "deviations": np.full_like(centres, 1.5).tolist(),
+    }
+    return Settings(STARTING_VALUES, dict.fromkeys(CASES, vague))
+
+
+@cache
+def shipped_settings() -> Settings:
+    contents = json.loads(SHIPPED.read_bytes())
+    return Settings(contents["settings"], contents["hyperpriors"])

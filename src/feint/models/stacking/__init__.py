@@ -1,0 +1,1 @@
+"""What the `ensemble` model stacks on `hierarchical`, and how."""
