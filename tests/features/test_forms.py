@@ -35,6 +35,8 @@ OTHER_FORMS = [
     (lambda x: np.array([x, 1 - x]), lambda x: [[x, 1 - x]]),
     (lambda x: np.array([x, 1 - x]), lambda x: [str(x), str(1 - x)]),
     (named, lambda x: named(x) | {"price": str(x)}),
+    (named, lambda x: named(x) | {"price": np.array([x])}),
+    (named, lambda x: {key.replace("price", "PRICE"): item for key, item in named(x).items()}),
     (named, lambda x: named(x) | {"taste": np.array([[x, 1 - x]])}),
     (named, lambda x: named(x) | {"taste": [[x], [1 - x]]}),
 ]
@@ -67,6 +69,9 @@ def test_another_form_is_read_rightly_by_every_call(form, other):
     [
         (named, np.ones(3), r"is a vector.*'price', 'taste', 'user.zip'"),
         (named, [0.5], "is a vector"),
+        (named, [0.5, "123"], "is a vector"),
+        (named, {"context": named(0.5)}, "has 'context.price'.*learned 'price'"),
+        (named, {"zip": "123"}, "has 'zip'.*learned 'user.zip'"),
         (lambda x: [x], {"price": 1.0}, r"\{'price': 1.0\}.*vectors alone"),
         (lambda x: [x], np.ones((1, 1)), r"shape \(1, 1\)"),
     ],

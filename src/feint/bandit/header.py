@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from feint.bandit.decision import in_slot
-from feint.features import MAX_FEATURES, Encoder, Row, read_context
+from feint.features import MAX_FEATURES, Encoder, Row, context_of, entries, read_context
 from feint.features.forms import KnownForms
 from feint.spellings import Spellings
 
@@ -53,13 +53,7 @@ class Header:
             if conformed[:2] != row[:2]:
                 return conformed
         if refuse and encoder.count == 1 and forms.paths:
-            if _is_vector(row) and "" not in forms.vectors:
-                raise _vector_error(forms.paths)
-            if not _is_vector(row) and forms.paths == [""] and forms.vectors:
-                raise ValueError(
-                    f"The context is {reprlib.repr(row[2])}, but this bandit learned from vectors "
-                    "alone. Give a 1-D array of numbers, in the order that it learned them in."
-                )
+            _check_form(row, forms)
         encoder.accepted_form = encoder.form
         return row
 
@@ -71,6 +65,25 @@ class Header:
     def _check_vector(self, row: Row) -> None:
         if not np.isin(np.frombuffer(row[0], np.int64), self._encoder.vocabulary.keys).any():
             raise _vector_error(self.names)
+
+
+def _check_form(row: Row, known: KnownForms) -> None:
+    """Refuse a context of no known feature, unless it merely has new keys or categories."""
+    if type(row[2]) is not dict:
+        takes_lists = any(not path or path.partition(".")[0].isdigit() for path in known.paths)
+        if "" not in known.vectors and (_is_vector(row) or not takes_lists):
+            raise _vector_error(known.paths)
+    if not _is_vector(row) and known.paths == [""] and known.vectors:
+        raise ValueError(
+            f"The context is {reprlib.repr(row[2])}, but this bandit learned from vectors alone. "
+            "Give a 1-D array of numbers, in the order that it learned them in."
+        )
+    given = KnownForms(name for name, _, _ in entries(context_of(row)))
+    if not set(given.paths) & set(known.paths) and (paths := known.nested_otherwise(given)):
+        raise ValueError(
+            f"The context has {paths[0]!r} and no feature that this bandit knows, which learned "
+            f"{paths[1]!r}. Nest the context as it was then."
+        )
 
 
 def _is_vector(row: Row) -> bool:

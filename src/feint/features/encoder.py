@@ -135,11 +135,12 @@ class Encoder(Part):
 
     @kernel
     def is_unfamiliar(self) -> bool:
-        """Whether the encoded context may be a known one in another form: it has no known feature,
-        a string where a number was learned, or a new vector."""
+        """Whether the encoded context may be a known one in another form. It then has no known
+        feature, a string where a number was learned, a new vector, or a new number for a usual."""
         if self.strangers == 0 or self.rounds < _NAMED_AFTER:
             return False
-        form, suspect, last = 2 * self.name_changes + (self.count == 1), self.count == 1, 0
+        suspect, has_number, last = self.count == 1, False, 0
+        form = 2 * self.name_changes + suspect
         for i in range(self.strangers):
             field = self.unseen_fields[i]
             if field != last:
@@ -147,12 +148,24 @@ class Encoder(Part):
                 if field >= 0:
                     suspect = True
                     break
+                has_number |= field & 1 == 0
                 if field & 1 and (
                     self._is_named(field - 1) or self._is_named(vector_key(field - 1))
                 ):
                     form, suspect = mix(form ^ self.stranger_keys[i]), True
         self.form = form
-        return suspect and form != self.accepted_form
+        return form != self.accepted_form and (suspect or (has_number and self._lacks_a_number()))
+
+    @kernel
+    def _lacks_a_number(self) -> bool:
+        """Whether one that nearly every round had is missing. Those have the first slots."""
+        known, uses, usual = self.vocabulary.keys, self.uses, self.rounds * 9 // 10
+        end, missing = self.vocabulary.end if self.vocabulary.end < 256 else 256, 0
+        for slot in range(1, end):
+            missing += (uses[slot] > usual) & (known[slot] & 1 == 0)
+        for slot in self.slots[1 : self.count if missing else 0]:
+            missing -= (uses[slot] > usual) & (known[slot] & 1 == 0) & (slot < end)
+        return missing > 0
 
     @kernel
     def _is_named(self, key: int) -> bool:

@@ -37,6 +37,16 @@ class KnownForms:
                 inside[".".join(parts[:first])].update(".".join(parts[first:end]) for end in ends)
         self._spellings = {path: Spellings(keys) for path, keys in inside.items()}
 
+    def nested_otherwise(self, other: "KnownForms") -> tuple[str, str] | None:
+        """A path of `other` and a known one that it is with more or fewer levels around it."""
+        for inner, outer in ((self, other), (other, self)):
+            paths = set(inner.paths)
+            for path in outer.paths:
+                for tail in (path[dot.end() :] for dot in re.finditer(r"\.", path)):
+                    if tail in paths:
+                        return (path, tail) if inner is self else (tail, path)
+        return None
+
     def conformed(self, value: Any, path: str = "") -> Any:
         """A copy of a plain context in which only what can be put right differs."""
         if type(value) is dict:
@@ -48,6 +58,9 @@ class KnownForms:
             return _as_vector(value)
         if type(value) is list and len(value) == 1 and type(value[0]) is dict and not path:
             return value if "0" in self._spellings else self.conformed(value[0])
+        if path in self._numbers and path not in self.vectors:
+            is_single = type(value) in (list, np.ndarray) and len(value) == 1
+            value = value[0] if is_single and isinstance(value[0], int | float) else value
         if type(value) is str and path in self._numbers:
             return _as_number(value)
         is_whole = type(value) in (int, float) and float(value).is_integer()
