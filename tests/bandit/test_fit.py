@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import feint
-from feint.formats import Log, delimited, frames
+from feint.formats import Log, counts, delimited, frames
 
 EXPLORER = "epsilon-greedy"
 REWEIGHTING = feint.explorers.EpsilonGreedy(model=feint.models.SGD("ips"))
@@ -164,6 +164,36 @@ def test_counted_rows_teach_their_rates():
     assert sales.expected_rewards({}) == pytest.approx({"a": 2.5, "b": 4.5}, abs=0.02)
 
 
+def test_heavy_counts_weigh_in_the_model_and_the_tallies(monkeypatch):
+    monkeypatch.setattr(counts, "MOST_PIECES", 2000)
+    counted = pl.DataFrame({"action": ["a", "b"], "reward": [30_000, 300], "n": [10**6, 5000]})
+    fitted = bandit(explorer="linucb").fit(counted, count="n")
+    assert fitted.expected_rewards({}) == pytest.approx({"a": 0.03, "b": 0.06}, abs=0.002)
+    records = {one.action: (one.rounds, one.mean_reward) for one in fitted.summary().actions}
+    assert records == {"a": (10**6, pytest.approx(0.03)), "b": (5000, pytest.approx(0.06))}
+
+
+def test_probabilities_correct_for_what_only_the_logger_knew(caplog):
+    """It gave keen users the plain page, which so looks better, though it pays 0.2 less."""
+    rng = np.random.default_rng(1)
+    keen = rng.random(8000) < 0.4
+    chance = np.where(keen, 0.1, 0.7)
+    rich = rng.random(8000) < chance
+    log = pl.DataFrame(
+        {
+            "action": np.where(rich, "rich", "plain"),
+            "reward": rng.normal(keen + 0.2 * rich, 0.3),
+            "probability": np.where(rich, chance, 1 - chance),
+        }
+    )
+    found = bandit(explorer="linucb").fit(log).expected_rewards({})
+    assert found == pytest.approx({"plain": 0.4, "rich": 0.6}, abs=0.05)
+    assert "weighted by their inverse" in caplog.text
+    told = log.with_columns(keen=keen)
+    one, other = (bandit(explorer="linucb").fit(told, probability=p) for p in ("probability", None))
+    assert one.expected_rewards({"keen": True}) == other.expected_rewards({"keen": True})
+
+
 def test_a_warm_start_from_labels():
     table = pl.DataFrame(
         {"sky": ["snow"] * 200 + ["sun"] * 200, "wear": ["coat"] * 200 + ["7"] * 200}
@@ -274,8 +304,8 @@ def test_a_context_may_spell_a_column_differently(tmp_path):
         other = feint.load(tmp_path / "model")
         for decision in bandit(["coat", "cap"]).rank(context, 2) * 3:
             other.learn(feint.Decision.from_json(decision.to_json()), 1.0)
-        models.append(other.to_bytes())
-    assert models[0] == models[1]
+        models.append(other.expected_rewards(exact))
+    assert models[0] == models[1] != expected
 
 
 def test_columns_that_differ_only_in_case_stay_apart():
