@@ -135,6 +135,14 @@ def test_pieces_keep_each_rows_count_and_total(monkeypatch, most):
         assert set(batch.rewards) == {0, 1}
 
 
+def test_every_stretch_of_pieces_has_the_rows_rates():
+    counted = pl.DataFrame({"action": ["a", "b"], "reward": [300_000, 310_000], "n": 10**7})
+    batch, _ = in_order(counts.in_pieces(read_log(counted, count="n")))
+    for stretch in np.array_split(np.arange(len(batch)), 15):
+        rates = [batch.rewards[stretch[batch.chosen[stretch] == at]].mean() for at in (0, 1)]
+        assert rates == pytest.approx([0.030, 0.031], abs=0.0002)
+
+
 def test_counted_clicks_are_evaluated_as_their_single_rows():
     counted = pl.DataFrame({"action": ["a", "b"], "reward": [100, 160], "views": 2000})
     single = [

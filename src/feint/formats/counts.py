@@ -1,9 +1,10 @@
-"""Rows that stand for many decisions, cut into shuffled pieces of about equal weight.
+"""Rows that stand for many decisions, cut into interleaved pieces of about equal weight.
 
 A model that ignores weights then still sees each action and outcome as often as it should.
 """
 
 import math
+import zlib
 from dataclasses import replace
 from functools import partial
 
@@ -64,7 +65,14 @@ def _cut(batch: Batch, rows: np.ndarray, counts: Floats, means: Floats, size: in
     group = np.repeat(np.arange(len(rows)), pieces)
     nth = np.arange(len(group)) - (pieces.cumsum() - pieces)[group]
     each, spare = np.divmod(counts[group], pieces[group])
-    order = np.random.default_rng(SHUFFLE_SEED).permutation(len(group))
+    # A shuffle of heavy pieces would give any stretch of them chance differences that look sure.
+    rng = np.random.default_rng(
+        [SHUFFLE_SEED, zlib.crc32(batch.chosen.tobytes() + means.tobytes())]
+    )
+    offsets = rng.random(len(rows)) if batch.phases is None else batch.phases[rows]
+    phases = (nth + offsets[group]) / pieces[group]
+    order = rng.permutation(len(group))
     group, weights = group[order], (each + (nth < spare))[order]
     stated = weights if (weights != 1).any() else None
-    return replace(batch.take(rows[group]), rewards=means[group], weights=stated, counts=stated)
+    cut = batch.take(rows[group])
+    return replace(cut, rewards=means[group], weights=stated, counts=stated, phases=phases[order])

@@ -15,6 +15,7 @@ _UNSTATED: dict[str, Any] = {
     **dict.fromkeys(("probabilities", "times"), np.nan),
     **dict.fromkeys(("weights", "counts"), 1.0),
     **dict.fromkeys(("distributions", "ids", "pages", "units", "costs")),
+    "phases": 0.5,
     "slots": 0,
     "randomised": True,
     "held_out": False,

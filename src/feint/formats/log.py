@@ -85,6 +85,7 @@ class Batch:
     lines: Integers | None = None
     sources: NDArray[np.object_] | None = None  # each row's file, where they differ
     counts: Floats | None = None  # how many separate decisions a row's reward is the mean of
+    phases: Floats | None = None  # in [0, 1): spreads a counted row's pieces evenly through a fit
     pages: list[str | None] | None = None  # shared by the rows of one ranking
     units: list[str | None] | None = None  # who the decision was for
     held_out: NDArray[np.bool_] | None = None

@@ -128,6 +128,8 @@ class InOrder:
         if self._log.ordered:
             return _Rows(batch, times, np.arange(self.rows, self.rows + len(batch)))
         ties = self._shuffle.random_raw(len(batch)).view(np.int64)
+        if batch.phases is not None:
+            ties = (batch.phases * 2.0**62).astype(np.int64)
         if batch.times is not None:
             times = np.fmax(batch.times, times)
         return _Rows(batch, times, _by_serial(batch.ids, ties) if batch.ids else ties)
