@@ -10,6 +10,7 @@ from scipy import optimize, special, stats
 from sklearn.calibration import _sigmoid_calibration
 
 import feint
+from feint.bandit import read_offer
 from feint.explorers.melee import Melee
 from feint.explorers.parts import platt
 from feint.explorers.parts.melee_policy import SHAPE, TERMS, greedy_weights, weights_file
@@ -36,77 +37,102 @@ def play(bandit, rounds):
     return [(decision.action, decision.probability) for decision in decisions]
 
 
-def best_curve(scores, rewards, precision):
+def best_chances(margins, rewards, precision, offsets=True):
+    """By example and action, from a general optimiser."""
     wins, losses = rewards.sum(), (1 - rewards).sum()
     targets = rewards * (wins + 1) / (wins + 2) + (1 - rewards) / (losses + 2)
 
+    def logits(curve):
+        return curve[0] * margins + curve[1] + offsets * curve[2:]
+
     def loss(curve):
-        logits = curve[0] * (scores - 0.5) + curve[1]
-        prior = precision / 2 * ((curve[0] - 4) ** 2 + curve[1] ** 2)
-        return (np.logaddexp(0, logits) - targets * logits).sum() + prior
+        prior = precision * ((curve[0] - 4) ** 2 + curve[1] ** 2) + curve[2:] @ curve[2:]
+        return (np.logaddexp(0, logits(curve)) - targets * logits(curve)).sum() + prior / 2
 
-    slope, intercept = optimize.minimize(loss, [0, 0], method="Nelder-Mead", tol=1e-9).x
-    return special.expit(slope * (scores - 0.5) + intercept)
+    found = optimize.minimize(loss, np.zeros(2 + margins.shape[1]), tol=1e-9)
+    return special.expit(logits(found.x))
 
 
-def chances(curve, scores):
-    return np.array([curve.chance(float(score)) for score in scores])
+def centred(scores):
+    return scores - scores.mean(axis=1, keepdims=True)
+
+
+def chances(curve, margins):
+    """The actions of `margins` have the rows from 1 on."""
+    return np.array([[curve.chance(m, row) for row, m in enumerate(one, 1)] for one in margins])
+
+
+def fitted(scores, rewards):
+    curve = Platt()
+    curve.resize(0, 8)
+    curve.fit_labelled(scores, rewards, 1 + np.arange(scores.shape[1]))
+    return chances(curve, centred(scores))
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_platt_scaling_agrees_with_scikit_learn(sign):
+def test_two_actions_get_scikit_learns_platt_scaling_of_their_margin(sign):
     random = np.random.default_rng(0)
-    scores = random.random(60)
-    rewards = 1.0 * (random.random(60) < special.expit(sign * 6 * (scores - 0.3)))
-    curve = Platt()
-    curve.fit_labelled(scores, rewards)
-    a, b = _sigmoid_calibration(scores, rewards)
-    assert chances(curve, scores) == pytest.approx(special.expit(-a * scores - b), abs=1e-3)
+    scores = random.random((2000, 2))
+    margins = scores[:, 1] - scores[:, 0]
+    second = random.random(2000) < special.expit(sign * 4 * (margins - 0.3))
+    a, b = _sigmoid_calibration(margins, second)
+    found = fitted(scores, np.eye(2)[second.astype(int)])
+    assert found[:, 1] == pytest.approx(special.expit(-a * margins - b), abs=2e-3)
 
 
 @pytest.mark.parametrize(
     ("scores", "rewards"),
     [
-        ([0.5] * 4, [0, 1, 0, 1]),
-        ([0.1, 0.2, 0.8, 0.9], [0, 0, 1, 1]),
-        ([0.2, 0.4, 0.9], [0, 0, 0]),
-        ([-300, -200, 250, 400], [1, 0.8, 0.1, 0]),
-        ([0.7], [1]),
+        ([[0.5, 0.5]] * 3, [[0, 1], [0, 1], [1, 0]]),
+        ([[0.1, 0.8], [0.9, 0.2]], [[0, 1], [1, 0]]),
+        ([[0.2, 0.4, 0.9]], [[0, 0, 0]]),
+        ([[-300, 250], [400, -200]], [[1, 0.1], [0, 0.8]]),
+        ([[0.7]], [[1]]),
     ],
 )
 def test_platt_scaling_finds_the_minimum_on_awkward_pairs(scores, rewards):
-    scores, rewards, curve = np.array(scores, float), np.array(rewards, float), Platt()
-    curve.fit_labelled(scores, rewards)
-    assert chances(curve, scores) == pytest.approx(
-        best_curve(scores, rewards, platt.FAINT), abs=2e-3
-    )
+    scores, rewards = np.array(scores, float), np.array(rewards, float)
+    expected = best_chances(centred(scores), rewards, platt.FAINT)
+    assert fitted(scores, rewards) == pytest.approx(expected, abs=2e-3)
 
 
 def test_observed_rewards_calibrate_on_the_latest_and_never_reverse_the_model():
     random, curve = np.random.default_rng(0), Platt()
+    curve.resize(0, 2)
     scores = random.random(400)
     rewards = 1.0 * (random.random(400) < scores**3)
     for pair in zip(scores.tolist(), rewards.tolist(), strict=True):
         curve.observe(*pair)
-    curve.fit()
-    expected = best_curve(scores[-256:], rewards[-256:], platt.FIRM)
-    assert chances(curve, scores[-256:]) == pytest.approx(expected, abs=1e-3)
+    curve.fit_observed()
+    margins = scores[-256:, None] - 0.5
+    expected = best_chances(margins, rewards[-256:, None], platt.FIRM, offsets=False)
+    assert chances(curve, margins) == pytest.approx(expected, abs=1e-3)
     for score in scores.tolist():
         curve.observe(score, 1.0 - score)
-    curve.fit()
-    assert curve.chance(0.9) > curve.chance(0.1)
+    curve.fit_observed()
+    assert curve.chance(0.4, 1) > curve.chance(-0.4, 1)
 
 
 def test_labelled_examples_are_scored_again_as_the_model_changes():
     labelled = examples(30, seed=1)
     bandit = feint.Bandit(ACTIONS, explorer=Melee(labelled=labelled), seed=0)
-    rewards = np.array([1.0 * (action == right) for _, right in labelled for action in ACTIONS])
+    order = read_offer(ACTIONS).actions
+    rewards = np.array([[1.0 * (action == right) for action in order] for _, right in labelled])
     for seed in range(2, 5):
         play(bandit, examples(5, seed))
-        scores = np.ravel([list(bandit.expected_rewards(x).values()) for x, _ in labelled])
-        assert chances(bandit.explorer.platt, scores) == pytest.approx(
-            best_curve(scores, rewards, platt.FAINT), abs=2e-3
+        estimates = (bandit.expected_rewards(context) for context, _ in labelled)
+        margins = centred(np.array([[each[action] for action in order] for each in estimates]))
+        assert chances(bandit.explorer.platt, margins) == pytest.approx(
+            best_chances(margins, rewards, platt.FAINT), abs=2e-3
         )
+
+
+def test_calibration_can_overrule_the_models_ranking():
+    labelled = [({}, "c")] * 24 + [({}, "a"), ({}, "b")] * 3
+    bandit = feint.Bandit(ACTIONS, explorer=Melee(weights=greedy_weights(), labelled=labelled))
+    bandit.fit([{"action": action, "reward": float(action == "a")} for action in ACTIONS])
+    estimates = bandit.expected_rewards({})
+    assert estimates["a"] > estimates["c"] and bandit.probabilities({})["c"] == 1
 
 
 def test_labelled_rewards_in_any_units_act_as_right_actions():
@@ -135,7 +161,8 @@ def test_the_action_is_the_best_by_the_weights_on_the_papers_features():
             scores = np.array(list(bandit.expected_rewards(context).values()))
             if ((scores <= 0) | (scores >= 1)).any():  # Clipped, so not the model's own.
                 continue
-            chance, plays = chances(bandit.explorer.platt, scores), [*map(len, history.values())]
+            chance = chances(bandit.explorer.platt, [scores - 0.5])[0]
+            plays = [*map(len, history.values())]
             own = {
                 "probability": chance / chance.sum(),
                 "greedy": scores == scores.max(),

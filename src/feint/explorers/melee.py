@@ -8,6 +8,8 @@ examples, the model is calibrated on the rewards observed. `feint.meta.melee` tr
 import os
 from collections.abc import Iterable
 
+import numpy as np
+
 from feint.compiled import Floats2, kernel
 from feint.explorers._base import ModelExplorer, add_uniform, favour_best
 from feint.explorers.parts.labelled import Example, LabelledExamples
@@ -74,7 +76,7 @@ class Melee(ModelExplorer):
             pause = turn.rounds // 16
             self.next_calibration = turn.rounds + 1 + (pause if pause < WINDOW else WINDOW)
             if not self.platt.labelled:
-                self.platt.fit()
+                self.platt.fit_observed()
             if len(self.examples.starts) > 1:
                 turn.upkeep_due = True
 
@@ -82,9 +84,5 @@ class Melee(ModelExplorer):
         super().upkeep(turn)
         if len(self.examples.starts) > 1:
             scores, rewards = self.examples.pairs(self.model, turn)
-            if len(scores):
-                self.platt.fit_labelled(scores, rewards)
-
-    def rescale(self, turn: Turn, factor: float, shift: float) -> None:
-        super().rescale(turn, factor, shift)
-        self.platt.rescale(factor, shift)
+            if not np.isnan(rewards).all():
+                self.platt.fit_labelled(scores, rewards, turn.rows[: turn.offered])

@@ -41,8 +41,8 @@ class LabelledExamples(Part):
         self.rewards = on_unit_scale(np.reshape(table, (len(pairs), len(actions) + 1)))
         self.warned = False
 
-    def pairs(self, model: Model, turn: Turn) -> tuple[Floats, Floats]:
-        """The model's scores for the actions last offered, and their rewards. Call in `upkeep`."""
+    def pairs(self, model: Model, turn: Turn) -> tuple[Floats2, Floats2]:
+        """Scores and rewards, by example and action last offered. Call it in `upkeep`."""
         rows = turn.rows[: turn.offered]
         columns = np.array(
             [self.column_of.get(k, -1) for k in turn.known_actions.keys[rows].tolist()]
@@ -57,7 +57,7 @@ class LabelledExamples(Part):
             )
         scores = np.zeros(rewards.shape)
         self._score(model, turn, scores)
-        return scores[known], rewards[known]
+        return scores, np.where(known, rewards, np.nan)
 
     @kernel
     def _score(self, model: Model, turn: Turn, scores: Floats2) -> None:

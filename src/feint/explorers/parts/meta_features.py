@@ -34,8 +34,9 @@ class MetaFeatures(Part):
         """Describe the round whose estimates are in `turn.means`."""
         count, means, rows, own = turn.offered, turn.means, turn.rows, self.own
         best, leaders, chances, plays = highest(means, count), 0, 0.0, 0.0
+        centre = platt.centre(means, count)
         for position in range(count):
-            own[position, 6] = platt.chance(means[position])
+            own[position, 6] = platt.chance(means[position] - centre, rows[position])
             chances += own[position, 6]
             leaders += means[position] == best
             plays += turn.plays[rows[position]]
