@@ -18,14 +18,15 @@ import numpy as np
 import paper_protocol as protocol
 from paper_protocol import CALIBRATED_GREEDY, MELEE, PUBLISHED, melee_with
 
-from feint import explorers
 from feint.cli.terminal import note, progress_bar
 from feint.meta.melee import train
 from feint.simulation.comparison import Comparison
 from feint.simulation.executors import open_workers
 from feint.simulation.scores import Score, TableScores
 
-ABLATED = "MÊLÉE, probabilities only"
+ABLATED = "MÊLÉE, no history"
+# With probabilities alone, as in the paper's ablation, one scorer can only play calibrated greedy.
+MODEL_FEATURES = ["probability", "greedy", "chance", "entropy", "fewness", "labelled"]
 CONTROLS = {"MÊLÉE, no labels": "melee", **CALIBRATED_GREEDY}
 RANKING_SHUFFLES, SAME_LABELS_ROUNDS, EARLY = 16, 2000, 40
 
@@ -102,8 +103,8 @@ def play_tables(
 
 
 def classification(options: argparse.Namespace) -> None:
-    note("Training the ablated policy.")  # It has two weights, so a short run is enough.
-    ablated = train(features=["probability"], iterations=2, episodes=100, workers=options.workers)
+    note("Training the ablated policy.")  # It has few weights, so a short run is enough.
+    ablated = train(features=MODEL_FEATURES, iterations=2, episodes=100, workers=options.workers)
     methods = {**PUBLISHED, **CONTROLS, ABLATED: melee_with(weights=ablated.weights)}
     runs = play_tables(options, methods, None, taught=False)
     show_standings(f"The paper's protocol on {len(runs)} tables", runs, MELEE)
@@ -133,10 +134,8 @@ def ranking(options: argparse.Namespace) -> None:
 
 
 def same_labels(options: argparse.Namespace) -> None:
-    default = explorers.DEFAULT
-    methods = {**PUBLISHED, **CALIBRATED_GREEDY, f"`{default}`": default}
-    runs = play_tables(options, methods, SAME_LABELS_ROUNDS, taught=True)
-    show_standings("The same 30 labels for every method", runs, f"`{default}`")
+    runs = play_tables(options, PUBLISHED | CALIBRATED_GREEDY, SAME_LABELS_ROUNDS, taught=True)
+    show_standings("The same 30 labels for every method", runs, MELEE)
 
 
 PARTS = {"classification": classification, "ranking": ranking, "same-labels": same_labels}

@@ -71,7 +71,8 @@ def test_the_experts_lead_is_the_sum_of_the_roll_out_gaps():
 
 
 def test_look_ahead_values_the_model_refitted_with_each_action():
-    episode = episode_of(14, mu=0.5)
+    episode = episode_of(14, mu=1.0)
+    assert episode.payoffs[range(9), episode.actions[:9]].any()  # Or else every action would tie.
     table, validation = episode.trial.table, episode.trial.validation
     contexts = table.contexts.to_dicts()
     values = look_ahead(episode, horizon=3, probes=100)
