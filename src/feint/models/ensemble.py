@@ -199,14 +199,19 @@ class Ensemble(Model):
         settings, values = self.base.settings, self.base.settings.values
         predictor, classifier, forest = self.base.predictor, self.classifier, self.forest
         sample, known = refitted.sample, np.flatnonzero(turn.known_actions.last_used)
-        recent = sample.ages < RECENT if one_right else np.ones(len(sample.rows), bool)
+        recent = (
+            (sample.ages < RECENT) & (sample.weights > 0.5)
+            if one_right
+            else np.ones(len(sample.rows), bool)
+        )
         used = np.flatnonzero(recent)[:: 1 + (recent.sum() - 1) // RECENT]
         rows, rewards, features = sample.rows[used], sample.rewards[used], refitted.features[used]
         classifier.size = forest.trees = 0
         if one_right:
             classifier.refit(settings, predictor.context.groups, known, features, rows, rewards)
         self.on_labels = one_right and self.lead > -values["label_patience"]
-        signal = refitted.personal / (refitted.personal + values["forest_signal"])
+        explained = refitted.personal * predictor.likelihood.slope**2
+        signal = explained / (explained + values["forest_signal"])
         weight = values["forest_weight"] * (1.0 if self.on_labels else signal)
         if weight > _NEGLIGIBLE_WEIGHT and known[-1] < MOST_RIVALS and "forest" not in self.without:
             labels = classifier.labels_of(features, rows, rewards) if self.on_labels else None

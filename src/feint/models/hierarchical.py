@@ -26,7 +26,7 @@ from feint.models.bayes.settings import Settings, shipped_settings
 MATURE = 3000  # Rounds, after which one that was not in doubt matters less than it costs to learn.
 _CLEAR_LEAD = 0.7  # In deviations of the rewards.
 _GROWTH, _LONGEST_WAIT = 0.28, 32_768
-_RARE, _RICH = 0.25, 0.02  # A rate of events, and a share of the rewards' variance.
+_RARE, _RICH = 0.25, 0.03  # A rate of events, and a variance of scores.
 _NO_ONSET = -(2**62)
 
 
@@ -63,7 +63,8 @@ class Hierarchical(Model):
         self.settings = settings or shipped_settings()
         self.predictor, self.detector, self.regimes = Predictor(), CusumDetector(), Regimes()
         self.variances: dict[str, Floats] = {}  # By case and group, as last found,
-        self.likelihoods: dict[str, Floats2] = {}  # and the evidence for them.
+        self.likelihoods: dict[str, Floats2] = {}  # the evidence for them,
+        self.earlier: dict[str, Floats2] = {}  # and that from before the latest change.
         self.case, self.constant, self.onset = "numbers", -1.0, _NO_ONSET
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -215,6 +216,8 @@ class Hierarchical(Model):
         since = history.counts[places[history.orders[places] >= onset]].sum()
         self.regimes.add(onset, max(turn.rounds - round(since), 0))
         self.detector.restart()
+        # What mattered before is likely to matter again, though in another way.
+        self.earlier = {case: np.sqrt(found) for case, found in self.likelihoods.items()}
         self.onset, self.next_basis = _NO_ONSET, 0.0
 
     def _weigh_change(self, turn: Turn, places: Ints, refit: Refit) -> None:
@@ -246,12 +249,10 @@ class Hierarchical(Model):
         if not len(places) or not (self.fitted or np.ptp(history.rewards[places])):
             self.constant = turn.reward
             return None
-        refit, likelihood = (
-            Refit(predictor, self.settings, self.variances, turn),
-            predictor.likelihood,
-        )
         if changed := self.has_changed:
             self._note_change(turn, places)
+        refit = Refit(predictor, self.settings, self.variances, self.earlier, turn)
+        likelihood = predictor.likelihood
         self._weigh_change(turn, places, refit)
         if changed:
             predictor.effects.discount(self.regimes.discounts[-1])
@@ -263,16 +264,10 @@ class Hierarchical(Model):
             slope, counts = likelihood.slope * likelihood.scale, history.counts[sample.places]
             likelihood.refit(sample.rewards, sample.rows, sample.weights, counts, one_right)
             predictor.effects.rescale(slope / (likelihood.slope * likelihood.scale))
-        rare = likelihood.events and likelihood.slope < _RARE * (1 - _RARE) * likelihood.size
-        self.case = (
-            "rare"
-            if rare
-            else "common"
-            if likelihood.events
-            else "one right"
-            if one_right
-            else "numbers"
-        )
+        self.case = "one right" if one_right else "numbers"
+        if likelihood.events:
+            rare = likelihood.slope < _RARE * (1 - _RARE) * likelihood.size
+            self.case = "features" if turn.action_features.present else "rare" if rare else "common"
         if self.age >= self.next_basis:
             refit_bases(predictor, self.settings, turn, places, sample, one_right or self.rich)
             self.next_basis = min(1.5 * self.age, self.age + _LONGEST_WAIT / 2)
@@ -281,7 +276,7 @@ class Hierarchical(Model):
         context = predictor.context
         predictor.context_size = context.leading
         refitted = refit.run(sample, self.case, context.size if one_right else context.leading)
-        self.fitted, self.likelihoods = True, refit.likelihoods
+        self.fitted, self.likelihoods = True, self.likelihoods | refit.likelihoods
         self.rich = refitted.personal > _RICH
         return refitted
 

@@ -50,7 +50,7 @@ class Beliefs(Part):
         self.contexts = np.c_[np.ones(steps), random.normal(size=(steps, traits))]
         # The learner's prior is not quite right, as in life.
         truth = random.standard_t(8, (actions, 1 + traits)) * np.sqrt(0.75 * self.priors)
-        self.expected = self.contexts @ truth.T * random.lognormal(0, 0.25)
+        self.expected = self.contexts @ truth.T * random.lognormal(0, 0.4)
         self.luck = random.normal(size=(actions, steps)) * math.sqrt(self.noise)
         self.weights, self.covariances = 0 * truth, np.zeros((actions, 1 + traits, 1 + traits))
         self.plays, self.chosen = np.zeros(actions, int), np.zeros(steps, int)

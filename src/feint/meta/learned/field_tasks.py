@@ -32,7 +32,7 @@ def _visitors(random: Random, rounds: int, traits: int) -> tuple[pl.DataFrame, F
     scores = np.column_stack([standardised(np.tanh(standardised(one) / 2)) for one in scores.T])
     frequent = random.lognormal(0, random.choice([0.0, 1.0, 2.0]), _POPULATION)
     who = random.choice(_POPULATION, rounds, p=frequent / frequent.sum())
-    return people[:, :40][who], scores[who], who
+    return people[:, :30][who], scores[who], who
 
 
 def _length(random: Random, rate: float, actions: int, longest: int) -> int:
@@ -67,7 +67,7 @@ def _calendar(random: Random, rounds: int, actions: int) -> Floats2:
 
 
 def _appeal(random: Random, actions: int) -> Floats:
-    return log_uniform(random, 0.08, 0.8) * random.standard_t(10, actions)
+    return log_uniform(random, 0.12, 0.8) * random.standard_t(10, actions)
 
 
 def _tastes(random: Random, traits: Floats2, actions: int, chance: float) -> Floats2:
@@ -77,7 +77,7 @@ def _tastes(random: Random, traits: Floats2, actions: int, chance: float) -> Flo
         return keenness  # type: ignore[no-any-return]
     rank = random.integers(1, traits.shape[1])
     loadings = random.normal(size=(rank, actions)) / np.sqrt(rank)
-    return keenness + log_uniform(random, 0.1, 0.9) * traits[:, 1 : 1 + rank] @ loadings  # type: ignore[no-any-return]
+    return keenness + log_uniform(random, 0.15, 1.0) * traits[:, 1 : 1 + rank] @ loadings  # type: ignore[no-any-return]
 
 
 def _outcomes(random: Random, chances: Floats2, traits: Floats2) -> tuple[Floats2, Floats2]:

@@ -18,12 +18,12 @@ from feint.simulation.task import Task
 _LONGEST = 6000
 
 KINDS = {
-    "experiment": 0.38,
+    "experiment": 0.34,
     "scoring": 0.12,
-    "pricing": 0.05,
+    "pricing": 0.06,
     "storefront": 0.05,
     "labels": 0.2,
-    "noisy labels": 0.12,
+    "noisy labels": 0.15,
     "numbers": 0.03,
     "linear": 0.02,
     "catalogue": 0.03,

@@ -20,6 +20,7 @@ from feint.explorers.parts.learned_weights import (
     starting_weights,
     weights_file,
 )
+from feint.explorers.parts.rule import SIGNALS
 from feint.formats import Table
 from feint.meta.check import check
 from feint.meta.learned import evolution
@@ -31,8 +32,9 @@ from feint.models.bayes.settings import SHIPPED
 from feint.simulation.executors import Workers, open_workers
 
 _RULE, _EVIDENCE, _RUNS, _CHECK = range(4)
-_RULE_STEPS, _RULE_JOBS = 15, 4  # Steps are for each iteration.
-_RULE_RATE, _RUN_RATE = 0.03, 0.4
+_RULE_STEPS, _RULE_JOBS = 20, 4  # Steps are for each iteration.
+_RULE_RATE, _RUN_RATE = 0.03, 0.5
+_UNSEEN_SIGNALS = [SIGNALS.index("classifier"), SIGNALS.index("disagreement")]  # In beliefs.
 _EVIDENCE_TASKS = (2, 4, 8)  # Times the episodes. Each pass plays under the last one's hyperpriors.
 
 
@@ -94,7 +96,10 @@ class _Run:
             mean, square = 0.8 * mean + 0.2 * gradient, 0.95 * square + 0.05 * np.mean(gradient**2)
             size = np.sqrt(square / (1 - 0.95 ** (step + 1)))
             point = point - _RULE_RATE * (1 - step / steps) * mean / size
-        return weights._replace(rule=evolution.rule_at(point, weights.rule))
+        rule = evolution.rule_at(point, weights.rule)
+        for layer in (rule.hidden, rule.bonus, rule.temperature):
+            layer[_UNSEEN_SIGNALS] = 0.0
+        return weights._replace(rule=rule)
 
     def hyperpriors(self, weights: Weights, step: int) -> Weights:
         found = self.tasks(
@@ -122,7 +127,7 @@ def train(
     tables: Sequence[Table] = (),
     *,
     seed: int = 0,
-    iterations: int = 10,
+    iterations: int = 6,
     episodes: int = 60,
     checkpoint: str | os.PathLike[str] | None = None,
     workers: int | None = None,

@@ -22,6 +22,7 @@ from feint.models._history import History
 
 MOST_FEATURES = 256
 INTERCEPT, LINEAR, CURVED = range(3)
+NARROW = 128  # Columns.
 _MOST_COLUMNS = 4096
 _MOST_CELLS = 6_000_000
 _LEAST_SHARE = 1e-3  # Of the rounds, for a feature to get a column.
@@ -169,7 +170,7 @@ class KernelBasis(Part):
         # Columns are kept as they are if they fit, so that the evidence can single some out.
         axes = np.eye(width, dtype=np.float32)[:, self.scales > 0]
         if axes.shape[1] > room:
-            axes = _principal_axes(scaled[-2048:] if width <= max(count, 128) else points)
+            axes = _principal_axes(scaled[-2048:] if width <= max(count, NARROW) else points)
         similarities = self._similarities(points)[:, :count].astype(float)
         self._lay_out(
             axes, *_curves(points @ axes, similarities, settings["overlap"]), room, leading

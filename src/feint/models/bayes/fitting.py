@@ -10,7 +10,7 @@ from feint.models.bayes.posterior import Posterior, Sums
 
 _VAGUE = {True: 9.0, False: 1.0}  # The intercept's prior variance, for events and for numbers.
 _MOST_STEPS, _SMALL_STEP, _LONGEST_STEP = 6, 0.2, 2.0
-_FARTHEST_MOVE = 8.0  # Of a prior variance, as a factor, in one step.
+_FARTHEST_MOVE = 20.0  # Of a prior variance, as a factor, in one step.
 
 
 class Design(NamedTuple):
@@ -73,7 +73,13 @@ def _moved(
     design: Design, priors: Priors, posterior: Posterior, variances: Floats
 ) -> tuple[Floats, Inference]:
     evidence = design.evidence(posterior) + priors.further
-    inference = infer(priors.hyperprior, design.groups, evidence, priors.settings["straying"])
+    inference = infer(
+        priors.hyperprior,
+        design.groups,
+        evidence,
+        priors.settings["straying"],
+        priors.settings["optimism"],
+    )
     near = inference.by_feature.clip(variances / _FARTHEST_MOVE, variances * _FARTHEST_MOVE)
     return np.where(design.groups < 0, variances, near), inference
 
@@ -82,12 +88,12 @@ def _effective(actions: Ints, weights: Floats, inflations: Floats, errors: Float
     """A thinned sample knows less than its weights claim, by each action's design effect."""
     if inflations.max() <= 1:
         return weights
-    squares = weights * (errors**2 + 1e-12)
-    return (
-        weights
-        * np.bincount(actions, squares)[actions]
-        / np.bincount(actions, squares * inflations)[actions]
-    )  # type: ignore[no-any-return]
+    # One surprise more keeps an action whose rewards were all alike from seeming much thinned.
+    squares, surprise = weights * errors**2, np.quantile(errors**2, 0.999) + 1e-12
+    claimed, found = (
+        np.bincount(actions, one) + surprise for one in (squares, squares * inflations)
+    )
+    return weights * (claimed / found)[actions]  # type: ignore[no-any-return]
 
 
 def fit_events(

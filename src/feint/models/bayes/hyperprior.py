@@ -26,6 +26,7 @@ OWN, OWN_BESIDE_FEATURES = 0, 3  # Each is followed by its linear and its curved
 SHARED, ACTION = 5, 7  # as are these two, which have no intercept.
 COMPARISONS, PRODUCTS, CROSSES, OWN_DRIFT, SHARED_DRIFT, OWN_SPARSE, SHARED_SPARSE = range(10, 17)
 FIXED, ABSENT = -1, -2  # Weights whose prior is always vague, and weights that are always 0.
+_PREFERENCES = np.array([group.startswith("own") or group == "crosses" for group in GROUPS])
 _UNEVEN = np.isin(
     np.arange(len(GROUPS)),
     [OWN + 1, OWN_BESIDE_FEATURES + 1, SHARED + 1, ACTION + 1, COMPARISONS, CROSSES, OWN_SPARSE, SHARED_SPARSE],
@@ -35,6 +36,9 @@ _UNEVEN = np.isin(
 class Hyperprior(NamedTuple):
     shares: Floats  # By kind of task.
     chances: Floats3  # By kind of task, group and point of the grid.
+
+    def given(self, likelihoods: Floats2) -> "Hyperprior":
+        return Hyperprior(*kinds_of_task(self, likelihoods))
 
     def usual(self) -> Floats:
         """Each group's variance before any evidence."""
@@ -93,12 +97,16 @@ def kinds_of_task(hyperprior: Hyperprior, likelihoods: Floats2) -> tuple[Floats,
 
 class Inference(NamedTuple):
     by_feature: Floats
-    by_group: Floats  # For a feature of which nothing is known yet.
+    by_group: Floats  # The average, for a search to start from.
     likelihoods: Floats2  # By group and point of the grid. Meta-training collects these.
 
 
 def infer(
-    hyperprior: Hyperprior, groups: Ints, parts: list[Evidence], straying: float
+    hyperprior: Hyperprior,
+    groups: Ints,
+    parts: list[Evidence],
+    straying: float,
+    optimism: float = 0.0,
 ) -> Inference:
     """For each feature, the variance that shrinks its weights as the whole posterior would."""
     evidence = Evidence(*map(np.concatenate, zip(*parts, strict=True)))
@@ -110,7 +118,12 @@ def infer(
     logs[uneven] = np.log(blurred)
     likelihoods = _chances((groups == np.arange(len(GROUPS))[:, None]) @ logs)
     kinds, given_kind = kinds_of_task(hyperprior, likelihoods)
-    of_groups = np.tensordot(kinds, given_kind, 1)
+    # Much is at stake if actions differ much, and little if not, so large variances count for more.
+    stakes = given_kind * GRID ** (optimism * _PREFERENCES[:, None])
+    stakes /= stakes.sum(axis=-1, keepdims=True)
+    present = np.isin(np.arange(len(GROUPS)), groups) & _PREFERENCES
+    kinds = kinds * (given_kind[:, present] @ np.sqrt(GRID)).sum(axis=1) ** optimism
+    of_groups = np.tensordot(kinds / kinds.sum(), stakes, 1)
 
     chances = of_groups[groups]
     chances[uneven] = (chances[uneven] / blurred) @ kernel_ * own
@@ -118,4 +131,8 @@ def infer(
     precisions = np.bincount(evidence.features, evidence.precisions, len(groups)) / counts
     chances /= 1 + precisions[:, None] * GRID
     by_feature = chances @ GRID / chances.sum(axis=1)
-    return Inference(by_feature, np.exp(of_groups @ np.log(GRID)), likelihoods)
+    counts, totals = (
+        np.bincount(groups + 2, one, len(GROUPS) + 2)[2:] for one in (None, by_feature)
+    )
+    by_group = np.where(counts > 0, totals / counts.clip(1), np.exp(of_groups @ np.log(GRID)))
+    return Inference(by_feature, by_group, likelihoods)

@@ -23,6 +23,7 @@ DENSE = -1
 _FEW_CATEGORIES = 24  # A field with no more than these is left to the basis.
 _MOST_CELLS = 1 << 20
 _FEATURE_COLUMNS = 64
+_LEAST_PRECISION = 0.4  # With less, the likelihood of rare events is too far from a Gaussian.
 _MOST_WEIGHED = 20_000  # Effects, in the evidence.
 
 
@@ -216,7 +217,7 @@ class RandomEffects(Part):
         """The features are numbered from `first`: each field's own effects, then its shared ones."""
         rows = len(self.moments)
         known = (self.keys[:rows] != 0) & (self.field_of[:rows] != DENSE)
-        slots, columns = np.nonzero(self.precisions[known] > 0)
+        slots, columns = np.nonzero(self.precisions[known] > _LEAST_PRECISION)
         slots, step = np.flatnonzero(known)[slots], 1 + len(slots) // _MOST_WEIGHED
         cells = slots[::step], columns[::step]
         features = first + self.field_of[cells[0]] + (MOST_FIELDS + 1) * (cells[1] == 0)

@@ -10,7 +10,7 @@ from feint.compiled.lanes import LANES, padded
 from feint.features.comparisons import PRODUCTS, TERMS
 from feint.models._turn import Turn
 from feint.models.bayes import hyperprior as groups
-from feint.models.bayes.basis import LINEAR, distinct_rows
+from feint.models.bayes.basis import LINEAR, NARROW, distinct_rows
 from feint.models.bayes.fitting import Design, Fit, Priors, fit_events, fit_numbers
 from feint.models.bayes.predictor import MOST_CROSSED, Predictor
 from feint.models.bayes.random_effects import MOST_FIELDS
@@ -33,7 +33,7 @@ class Refitted(NamedTuple):
     features: Singles2
     targets: Floats  # Denoised, in standard units, as is the next.
     baselines: Floats
-    personal: float  # The share of the rewards' variance that personalisation explains.
+    personal: float  # The variance of the part of the score that suits an action to a context.
 
 
 def refit_bases(
@@ -44,36 +44,28 @@ def refit_bases(
     history, recent, information = turn.history, places[-_BASIS_ROUNDS:], sample.information()
     context, action, seed = predictor.context, predictor.action, turn.random.below(2**53)
     context.choose_columns(turn.features, history, recent)
-    wanted = min(
-        max(_USUAL_LEADING * rich, len(context.inputs) + 24),
-        _MOST_LEADING if rich else _USUAL_LEADING,
-    )
-    affordable = math.isqrt(_MOST_COVARIANCE_CELLS // turn.known_actions.capacity)
-    leading = (
-        min(wanted, affordable, 40 + int(3 * information / len(sample.known))) // LANES * LANES
-    )
-    leading = (
-        min(wanted // LANES * LANES, _LEADING_BESIDE_FEATURES)
-        if turn.action_features.present
-        else leading
-    )
-    landmarks = (
-        min(_MOST_LANDMARKS, _FEW_LANDMARKS + int(information))
-        if rich
-        else max(_FEW_LANDMARKS, 2 * leading * (len(context.inputs) > 128))
-    )
-    predictor.featured = turn.action_features.present
+    columns, predictor.featured = len(context.inputs), turn.action_features.present
+    leading = min(max(_USUAL_LEADING * rich, columns + 24), _MOST_LEADING)
+    landmarks = min(_FEW_LANDMARKS + int(information), _MOST_LANDMARKS) if rich else _FEW_LANDMARKS
     if predictor.featured:
-        encoder, landmarks = turn.action_features.encoder, max(landmarks // 2, _FEW_LANDMARKS)
+        leading, landmarks = (
+            min(leading, _LEADING_BESIDE_FEATURES),
+            max(landmarks // 2, _FEW_LANDMARKS),
+        )
+        encoder, random = turn.action_features.encoder, np.random.default_rng(seed)
         action.choose_columns(encoder, history, recent)
         # Each action counts once, however often it was played.
-        inputs = distinct_rows(
-            action.inputs_of(encoder, history, recent), np.random.default_rng(seed)
-        )
+        inputs = distinct_rows(action.inputs_of(encoder, history, recent), random)
         wanted = min(len(action.inputs) + 16, _LEADING_BESIDE_FEATURES + LANES)
         action.refit(settings.values, inputs, wanted, _FEW_LANDMARKS, seed)
+    else:
+        affordable = math.isqrt(_MOST_COVARIANCE_CELLS // turn.known_actions.capacity)
+        told = len(sample.rows) if rich else information
+        leading = min(leading, affordable, 40 + int(3 * told / len(sample.known)))
+    # A wide context's principal components come from the landmarks.
+    landmarks = _MOST_LANDMARKS if columns > NARROW else landmarks
     inputs = context.inputs_of(turn.features, history, recent)
-    context.refit(settings.values, inputs, leading, landmarks, seed)
+    context.refit(settings.values, inputs, leading // LANES * LANES, landmarks, seed)
 
 
 def affordable_rounds(predictor: Predictor) -> int:
@@ -140,21 +132,25 @@ class Blocks:
 
 
 class Refit:
-    """One refit. `variances` has, by case, where the search for the prior variances starts."""
+    """One refit. By case, `variances` has where the search for the prior variances starts, and
+    `earlier` any evidence for them that is not in the sample."""
 
     def __init__(
-        self, predictor: Predictor, settings: Settings, variances: dict[str, Floats], turn: Turn
+        self,
+        predictor: Predictor,
+        settings: Settings,
+        variances: dict[str, Floats],
+        earlier: dict[str, Floats2],
+        turn: Turn,
     ) -> None:
-        self.predictor, self.settings, self.variances, self.turn = (
-            predictor,
-            settings,
-            variances,
-            turn,
-        )
+        self.predictor, self.settings, self.turn = predictor, settings, turn
+        self.variances, self.earlier = variances, earlier
         self.likelihoods: dict[str, Floats2] = {}
 
     def priors(self, case: str) -> Priors:
         hyperprior = self.settings.hyperprior(case)
+        if case in self.earlier:
+            hyperprior = hyperprior.given(self.earlier[case])
         start = self.variances[case] if case in self.variances else hyperprior.usual()
         return Priors(hyperprior, start, self.settings.values, [])
 
@@ -209,7 +205,7 @@ class Refit:
 
         shared, own = design.scores(fit.posterior)
         own -= fit.posterior.own[design.actions, own_waves]
-        personal = likelihood.slope**2 * np.average(own**2, weights=sample.weights)
+        personal = np.average(own**2, weights=sample.weights)
         baselines, predictor.sized = shared + offsets, False
         if likelihood.events:
             bases = likelihood.bases[sample.rows]

@@ -11,14 +11,15 @@ import numpy as np
 from feint.models.bayes.hyperprior import GRID, GROUPS, Hyperprior
 
 SHIPPED = Path(__file__).parents[2] / "explorers" / "weights" / "learned.json"
-# Each has a hyperprior: rewards with one right action, plain numbers, rare and common events, the
-# sizes of events, and the classifier's scores.
-CASES = ["one right", "numbers", "rare", "common", "sizes", "classifier"]
+# Each has a hyperprior: rewards with one right action, plain numbers, rare and common events, events
+# where actions have features, the sizes of events, and the classifier's scores.
+CASES = ["one right", "numbers", "rare", "common", "features", "sizes", "classifier"]
 _KINDS_OF_TASK = 4
 _SURPRISE = 1e-5  # No variance is ruled out.
 
 STARTING_VALUES = {
     "straying": 1.2,  # How far, in logs, a feature's prior variance strays from its group's.
+    "optimism": 0.4,  # A variance is weighted by this power of itself, for what it puts at stake.
     "noise_rounds": 4.0,  # The weight of the noise's prior,
     "own_noise_rounds": 8.0,  # and of all actions' noise in one's own, over the kurtosis.
     # The kernel.
