@@ -69,8 +69,8 @@ def _cut(batch: Batch, rows: np.ndarray, counts: Floats, means: Floats, size: in
     rng = np.random.default_rng(
         [SHUFFLE_SEED, zlib.crc32(batch.chosen.tobytes() + means.tobytes())]
     )
-    offsets = rng.random(len(rows)) if batch.phases is None else batch.phases[rows]
-    phases = (nth + offsets[group]) / pieces[group]
+    offsets = rng.random(len(group)) if batch.phases is None else batch.phases[rows[group]]
+    phases = (nth + offsets) / pieces[group]
     order = rng.permutation(len(group))
     group, weights = group[order], (each + (nth < spare))[order]
     stated = weights if (weights != 1).any() else None

@@ -257,7 +257,7 @@ class Refit:
         """Regress the events' sizes on the live inputs. Returns the size that each round expects."""
         predictor, usual = self.predictor, self.predictor.likelihood.size
         sample, shares = blocks.sample.take(np.flatnonzero(events)), sizes[events] / usual - 1
-        if np.ptp(shares) < 1e-6:
+        if not len(shares) or np.ptp(shares) < 1e-6:
             return np.full(len(sizes), usual)
         blocks.live(layout := Layout(), min(blocks.own, _MOST_SIZE_WEIGHTS))
         design = layout.design(sample.starts)
