@@ -26,10 +26,11 @@ def _contexts(task, condition):
     return rows or [{}] * len(task)
 
 
-def choices(task, explorer=None, seed=0, condition="clean", *, batch_calls=True):
+def choices(task, explorer=None, seed=0, condition="clean", *, batch_calls=True, prior=None):
     """feint's action in every round. Without `batch_calls`, a batch is decided one call a round."""
     actions = range(task.means.shape[1]) if task.items is None else task.items.to_dict("index")
-    bandit = feint.Bandit(actions, seed=seed, explorer=explorer or feint.explorers.DEFAULT)
+    explorer = explorer or feint.explorers.DEFAULT
+    bandit = feint.Bandit(actions, seed=seed, explorer=explorer, prior=prior)
     contexts, chosen = _contexts(task, condition), []
     if task.batch > 1:
         for start in range(0, len(task), task.batch):

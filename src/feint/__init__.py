@@ -12,11 +12,14 @@ if TYPE_CHECKING:
     from feint.api import Bandit as Bandit
     from feint.api import load as load
     from feint.bandit import Decision as Decision
+    from feint.bandit.prior import Prior as Prior
+    from feint.bandit.prior import load_prior as load_prior
     from feint.client import AsyncClient as AsyncClient
     from feint.client import Client as Client
     from feint.formats import read_log as read_log
     from feint.formats import read_table as read_table
     from feint.offline import evaluate as evaluate
+    from feint.priors import learn_prior as learn_prior
     from feint.simulation import simulate as simulate
     from feint.simulation.tournament import compare as compare
 
@@ -34,6 +37,9 @@ _HOMES = {
     "Bandit": "api",
     "load": "api",
     "Decision": "bandit",
+    "Prior": "bandit.prior",
+    "load_prior": "bandit.prior",
+    "learn_prior": "priors",
     "Client": "client",
     "AsyncClient": "client",
     "simulate": "simulation",

@@ -49,7 +49,8 @@ class Driver:
         engine = self.engine
         self.plain = engine.compiled_type is None
         self.featured = engine.turn.action_features.present
-        self.direct = not (self.plain or self.featured or engine.columns)
+        self.shows = self.plain or self.featured or engine.turn.has_prior  # See `_show`.
+        self.direct = not (self.shows or engine.columns)
         # Each is compiled on its first call, and then called directly.
         self.decide_kernel: Callable[..., Any] = partial(_bind, weakref.ref(self), "decide")
         self.learn_kernel: Callable[..., int] = partial(_bind, weakref.ref(self), "learn")
@@ -68,11 +69,18 @@ class Driver:
     def _observe_actions(self) -> Callable[..., int]:
         return bind(self.engine.turn.action_features.observe, object(), object(), 0, 0)
 
+    @cached_property
+    def _score(self) -> Callable[..., None]:
+        turn = self.engine.turn
+        return bind(turn.prior.score, object(), b"", object(), True, turn.offsets)
+
     def _show(self, row: Row, offer: Offer) -> None:
         """Put into the turn what the engine's kernels do not read themselves."""
         turn, count = self.engine.turn, len(offer.actions)
         if self.plain:
             turn.raw.context, turn.raw.actions = context_of(row), offer.actions
+        if turn.prior is not None:
+            self._score(row, offer.keys, offer.features, bool(offer.features), turn.offsets)
         if self.featured:
             catalogue = offer.features or (NO_FEATURES,) * count
             while not self._read_actions(turn.features, row, catalogue, count):
@@ -97,7 +105,7 @@ class Driver:
         undo = self.undoing_draws()
         decisions: list[Decision] = []
         try:
-            if rows and not (self.plain or self.featured):
+            if rows and not self.shows:
                 rows = rows if self.direct else list(map(self.header.respelled, rows))
                 drawn = [self.decide_kernel(rows[0], offer.keys, mode)]  # The first call binds it.
                 drawn += map(self.decide_kernel, rows[1:], repeat(offer.keys), repeat(mode))
@@ -227,7 +235,7 @@ class Driver:
 
     def run(self, stream: Stream, progress: Progress | None = None) -> None:
         """Play a task, or learn a log, to its end."""
-        if self.plain or self.featured or any(offer.features for offer in stream.offers):
+        if self.shows or any(offer.features for offer in stream.offers):
             return self._run_round_by_round(stream, progress)
         engine, total, backlog = self.engine, len(stream), Backlog()
         run = partial(bind(engine.run, stream, backlog, total), stream, backlog)

@@ -224,6 +224,7 @@ class Engine(Part):
         history.rewards[at], history.probabilities[at] = outcome.reward, outcome.probability
         history.counts[at], history.weights[at] = stride * outcome.count, stride * outcome.weight
         history.times[at], history.inflations[at] = outcome.time, stride
+        history.offsets[at] = turn.offsets[turn.chosen]
         history.states[at] = LEARNED if learned else HELD
         if not learned:
             self.buffer.push(history, at)
@@ -254,6 +255,8 @@ class Engine(Part):
             turn.rows[position], turn.offered = history.offers[span[OFFER] + position], position + 1
             turn.chosen = position if turn.rows[position] == history.rows[place] else turn.chosen
         turn.rows[turn.chosen] = history.rows[place]
+        for position in range(turn.offered if turn.has_prior else 0):
+            turn.offsets[position] = history.offsets[place]
         out = features.slots[1:], features.raw[1:], features.values[1:]
         features.count = 1 + history.read(place, CONTEXT, features.scaler, out)
         features.values[0], features.raw[0], features.in_order = 1.0, 1.0, False

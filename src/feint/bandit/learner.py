@@ -21,6 +21,7 @@ from feint.bandit.driver import Driver, Progress
 from feint.bandit.engine import DRAW, DRAW_BEST, ESTIMATE, LOOK, Engine
 from feint.bandit.interrupts import uninterrupted
 from feint.bandit.offer import Action, Actions, Offer, read_offer
+from feint.bandit.prior import PriorSource, with_prior
 from feint.bandit.provenance import Provenance
 from feint.bandit.rewards import checked_number, checked_reward, checked_rewards
 from feint.bandit.stream import Stream
@@ -46,6 +47,7 @@ class Learner:
     `min_exploration` is a share of the probability that is spread evenly over the offered actions.
     With a `wait`, the bandit learns each decision by itself when that time has passed: with the sum
     of what `reward` has reported for it, or else with `default_reward`.
+    `prior` is from `learn_prior`, or its file, or a mapping from actions to guesses of their means.
     """
 
     def __init__(
@@ -57,6 +59,7 @@ class Learner:
         seed: int | None = None,
         wait: float | timedelta | None = None,
         default_reward: float = 0.0,
+        prior: PriorSource | None = None,
     ) -> None:
         if wait is None and default_reward != 0:
             raise ValueError("default_reward applies when a wait ends. Give a wait too.")
@@ -66,7 +69,10 @@ class Learner:
         own = explorers.make(explorer)
         own.origin = (deepcopy(explorer),)  # In a tuple, so that it does not count as a child.
         waiting = None if wait is None else Waiting(wait, default_reward)
-        self._start(Engine(own, seed), actions, seed is not None, waiting)
+        engine = Engine(own, seed)
+        self._start(engine, actions, seed is not None, waiting)
+        if prior is not None:
+            self._driver = Driver(with_prior(engine, prior, self.actions))
         self.min_exploration = min_exploration
 
     def _start(

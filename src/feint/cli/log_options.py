@@ -109,16 +109,20 @@ def read(command: typer.Context, known_actions: Sequence[str | int]) -> "Log":
     """The log that a command's `log` argument and its options from this module describe."""
     from feint.formats.examples import training_log
 
+    return training_log(command.params["log"], known_actions, changed_options(command))
+
+
+def changed_options(command: typer.Context) -> dict[str, Any]:
+    """Those of a command's options from this module that were given, as `fit` takes them."""
     given = command.params
-    options = {name: given[name] for name in _PASSED_ON} | {
+    options = {name: given.get(name) for name in _PASSED_ON} | {
         "probability": _column_or_number(given["probability"]),
         "context": names(given["context"] or None),
         "actions": _offered(given["actions"]),
         "label": given.get("label"),
         "rewards": names(given.get("rewards") or None),
     }
-    changed = {name: value for name, value in options.items() if value != _DEFAULTS.get(name)}
-    return training_log(given["log"], known_actions, changed)
+    return {name: value for name, value in options.items() if value != _DEFAULTS.get(name)}
 
 
 def _column_or_number(given: str) -> str | float | None:

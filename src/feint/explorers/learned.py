@@ -8,6 +8,7 @@ import os
 
 from feint.compiled import kernel
 from feint.explorers._base import ModelExplorer
+from feint.explorers.parts.first_rounds import follow_prior
 from feint.explorers.parts.learned_weights import Weights, read_weights
 from feint.explorers.parts.rule import Rule
 from feint.models import Turn
@@ -35,4 +36,7 @@ class Learned(ModelExplorer):
     def distribute(self, turn: Turn) -> None:
         self.estimate(turn)
         self.model.doubt(turn)
-        self.rule.distribute(turn)
+        if turn.has_prior and not self.model.base.fitted:
+            follow_prior(turn)
+        else:
+            self.rule.distribute(turn)

@@ -17,7 +17,7 @@ from feint.models._thinning import thin
 CONTEXT, ACTION, COMPARISONS, END, OFFER, OFFER_END = range(6)
 LEARNED, HELD, UNSEEN = range(3)
 WHOLE_COLUMNS = ("spans", "rows", "orders", "streams", "serials", "states")
-REAL_COLUMNS = ("rewards", "probabilities", "times", "counts", "weights", "inflations")
+REAL_COLUMNS = ("rewards", "probabilities", "times", "counts", "weights", "inflations", "offsets")
 HALF_LIFE = 200_000  # Rounds.
 RECENT = 8192  # A long history never thins this many of its latest rounds.
 _SHORT, _LONG = 8192, 65_536
@@ -61,6 +61,7 @@ class History(Part):
     counts: Floats
     weights: Floats
     inflations: Floats
+    offsets: Floats  # The chosen action's score under the prior.
     slots: Indices  # 0 once the feature is evicted. A comparison has its term's number plus 1.
     values: Floats
     offers: Indices  # Rows. Rounds in a row share an offer that is the same.

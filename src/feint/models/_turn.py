@@ -63,12 +63,15 @@ class Turn(Part):
     plays: Floats  # By row, as are the next two.
     reward_means: Floats
     reward_squares: Floats  # Summed squares about the mean.
+    has_prior: bool
+    prior: Any = None  # A `PriorModel`.
 
     offered: Scratch[int]
     rows: Scratch[Ints]  # By position, as are the next three.
     means: Scratch[Floats]
     variances: Scratch[Floats]
     probabilities: Scratch[Floats]
+    offsets: Scratch[Floats]  # By position: the scores under the prior, or 0.
     diagnostics: Diagnostics
 
     chosen: Scratch[int]  # From here on, only while learning.
@@ -89,6 +92,7 @@ class Turn(Part):
         )
         self.rows = np.zeros(MAX_ACTIONS, np.int64)
         self.means, self.variances, self.probabilities = np.zeros((3, MAX_ACTIONS + 8))
+        self.offsets = np.zeros(MAX_ACTIONS)
         self.action_names: list[Any] = [None] * self.known_actions.capacity  # By row.
         self.raw = RawRounds()
 

@@ -120,7 +120,7 @@ class Hierarchical(Model):
         likelihood, means = self.predictor.likelihood, self.predictor.means
         for position in range(turn.offered):
             mean = likelihood.centre + likelihood.scale * means[position]
-            turn.means[position] = mean if self.fitted else PRIOR_MEAN
+            turn.means[position] = mean if self.fitted else PRIOR_MEAN + turn.offsets[position] / 8
 
     @kernel
     def doubt(self, turn: Turn) -> None:

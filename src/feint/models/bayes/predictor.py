@@ -1,7 +1,8 @@
 """The fitted model as it runs between refits: it scores each offered action, and learns online.
 
 A score is the sum of an action's coefficients on the *live* inputs, of weights that wait for the
-next refit, of a level that drifts for all actions alike, and of the random effects.
+next refit, of a level that drifts for all actions alike, of the random effects, and of any prior's
+offset.
 """
 
 import math
@@ -18,6 +19,7 @@ from feint.models._turn import MAX_ACTIONS, Turn
 from feint.models.bayes.basis import KernelBasis
 from feint.models.bayes.coefficients import Coefficients
 from feint.models.bayes.likelihood import Likelihood, logistic
+from feint.models.bayes.offset import PriorOffset
 from feint.models.bayes.random_effects import RandomEffects
 
 MOST_LIVE = 160
@@ -35,6 +37,7 @@ class Predictor(Part):
     action: KernelBasis
     coefficients: Coefficients
     effects: RandomEffects
+    offset: PriorOffset
     level: float
     level_variance: float
     drift: float  # What a round adds to the level's variance.
@@ -63,6 +66,7 @@ class Predictor(Part):
     def __init__(self) -> None:
         self.likelihood, self.coefficients = Likelihood(), Coefficients()
         self.context, self.action = KernelBasis(CONTEXT), KernelBasis(ACTION)
+        self.offset = PriorOffset()
         self.effects, self.context_size, self.live_terms = RandomEffects(), 1, np.zeros(0, int)
         self.context_weights, self.term_weights = np.zeros(LANES), np.zeros(TERMS)
         self.crosses, self.cross_variances = np.zeros((2, 0, MOST_CROSSED))
@@ -148,6 +152,10 @@ class Predictor(Part):
             score, variance = self.effects.predict(turn, position)
             if self.featured:
                 more, more_variance = self._read_action(turn, position)
+                score, variance = score + more, variance + more_variance
+            if turn.has_prior:
+                own_size = float(self.size_weights[row, 0]) if self.sized else 0.0
+                more, more_variance = self.offset.predict(turn.offsets[position], own_size)
                 score, variance = score + more, variance + more_variance
             inputs = self.inputs[self.live(position)]
             score += common + self.coefficients.mean(row, inputs)

@@ -16,6 +16,7 @@ from feint.models.bayes.predictor import MOST_CROSSED, Predictor
 from feint.models.bayes.random_effects import MOST_FIELDS
 from feint.models.bayes.sample import OWN_WAVES, SHARED_WAVES, Layout, Sample
 from feint.models.bayes.settings import Settings
+from feint.models.bayes.transfer import Transfer
 
 # Budgets, which bound the time of a refit and of a round.
 _BASIS_ROUNDS, _MOST_LANDMARKS, _FEW_LANDMARKS = 4096, 256, 48
@@ -188,6 +189,8 @@ class Refit:
                 first,
                 priors._replace(further=[effects.evidence(sparse[0])]),
             )
+        if transfer := self.turn.has_prior and Transfer(predictor, self.turn, sample):
+            priors, offsets = transfer.priors(priors, case), offsets + transfer.offsets
         design, targets = layout.design(sample.starts), likelihood.standards(sample.rewards)
         events = sample.rewards >= likelihood.threshold
         weighed = sample.weights, sample.inflations
@@ -199,6 +202,8 @@ class Refit:
             )
             likelihood.noises[:], likelihood.noises[sample.known] = fit.noises[0], fit.noises[1:]
         self._note(case, fit)
+        if transfer:
+            transfer.weigh(design, fit.posterior, offsets)
         effects.adopt(fit.inference.by_feature[sparse], len(sample.known))
         self._adopt(blocks, layout, live, fit)
         self._adopt_level(sample, layout, fit, usual)
