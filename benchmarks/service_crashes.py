@@ -4,7 +4,7 @@
 
 The drills are sqlite, replicas and postgresql. Three loops get single and multi-slot calls.
 Every acknowledged decision and reward must be stored once, every event learned once, and each
-served model equal, bit for bit, to one learned from the tables by tests/service/twin.py.
+served model give exactly the estimates of one learned from the tables by tests/service/twin.py.
 """
 
 import argparse

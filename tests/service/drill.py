@@ -8,6 +8,7 @@ import uuid
 
 from service import twin
 from service.harness import BASE, KEYED, rank_request, slots_request, until
+from threadpoolctl import threadpool_limits
 
 from feint.service.export import rebuild
 
@@ -59,9 +60,11 @@ class Drill:
             for view in views:
                 view.reach(300, learned_events=len(events), backlog_entries=0)
             lessons = twin.lessons(store, 2**62, WAIT_SECONDS * 10**6, 0.0, aggregation, name)
-            expected = twin.taught(twin.stored_model(store, "origin", name), lessons)
+            with threadpool_limits(1):  # as in the server, since BLAS's sums depend on it
+                expected = twin.taught(twin.stored_model(store, "origin", name), lessons)
+                rebuilt = rebuild(f"{store}/loops/{name}")
             assert expected.rounds == sum(2 if slots else 1 for (slots,) in events)
-            for model in [rebuild(f"{store}/loops/{name}"), *(view.model() for view in views)]:
+            for model in [rebuilt, *(view.model() for view in views)]:
                 assert twin.state(model) == twin.state(expected)
         return len(stored)
 

@@ -12,6 +12,7 @@ from service.harness import GREEDY, KEY, Server, rank_request
 from service.world import World
 
 from feint import Bandit
+from feint.explorers import DEFAULT
 from feint.service import changes
 from feint.store.clock import DAY
 from feint.store.events import Signal
@@ -80,7 +81,7 @@ def test_the_figures_are_true_and_names_stay_text(loop, open_page):
 def test_days_of_data_with_a_new_winner_and_stopped_traffic(new_store, open_page, monkeypatch):
     store, draw = new_store(), random.Random(0)
     with Ledger(store) as ledger, monkeypatch.context() as patch:
-        world = World(ledger, store, patch, GREEDY, date=time.time_ns() // 1000 - 5 * DAY)
+        world = World(ledger, store, patch, DEFAULT, date=time.time_ns() // 1000 - 5 * DAY)
         world.configure(explorationPercentage=0.3)
         for hour in range(96):
             world.bandit = world.model()
@@ -97,8 +98,11 @@ def test_days_of_data_with_a_new_winner_and_stopped_traffic(new_store, open_page
         page = open_page(server)
     assert text(page, "#winner").startswith("cap is winning now")
     assert "The last decision was 25 hours ago" in text(page, "#winner")
-    assert re.search(r"coat \d+% 0\.0+ ", text(page, "#shares"))
+    assert re.search(r"coat \d+% 0\.[01]", text(page, "#shares"))
     assert "The last 3 hours No decisions in this time. The last 5 days" in text(page)
+    assert re.search(r"About .* the rewards (of \w+ )?changed", text(page))
+    change = page.locator("path.change").last.evaluate("mark => mark.getBBox().x")
+    assert 60 < change < 80
     assert "reset" in text(page, "#versions")
     # The traffic ends a fifth before the axis does, and the reset lies a third along it.
     assert page.locator("svg").last.locator(".bars").evaluate(

@@ -124,7 +124,8 @@ def stored_model(store, role, loop="default"):
 
 
 def state(bandit):
-    """Every bit of a model, apart from its random stream and its least exploration."""
-    copy = Bandit.from_bytes(bandit.to_bytes(), seed=0)
-    copy.min_exploration = 0
-    return copy.to_bytes()
+    """A model's rounds and its exact estimates, which a lost or repeated event would move."""
+    contexts = [{"x": x, "day": day} for x, day in [(0.1, "M"), (0.5, "T"), (0.9, "F")]]
+    contexts += [{"sky": "snow"}, {"sky": "sun"}]
+    actions = sorted(bandit.actions) or ["a"]
+    return bandit.rounds, [bandit.expected_rewards(context, actions) for context in contexts]

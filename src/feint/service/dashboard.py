@@ -19,7 +19,7 @@ from feint.store.database import Unavailable
 from feint.store.ledger import Ledger
 from feint.store.snapshots import Version
 
-ACTIONS_LISTED = 12
+ACTIONS_LISTED, CHANGES_LISTED = 12, 10
 
 
 def page(
@@ -52,6 +52,11 @@ def page(
             kept.add(row.action)
     actions = timeline.colours(tally, [row.action for row in by_share])
     marks = [timeline.Mark(one.date, "version") for one in versions if _is_a_switch(one)]
+    changes = [
+        (tally.date_of_round(change.round, progress.created), change)
+        for change in (bandit.summary().changes[::-1][:CHANGES_LISTED] if bandit else ())
+    ]
+    marks += [timeline.Mark(date, "change") for date, _ in changes if date]
     return render(
         "dashboard.html",
         "feint.service",
@@ -74,7 +79,7 @@ def page(
         coloured=actions,
         timelines=timeline.timelines(tally, now, marks, actions) if tally.total.decisions else [],
         versions=versions,
-        changes=[],
+        changes=changes,
         when=lambda date: moment(date).strftime("%d %b %Y, %H:%M"),
         endpoint=url + BASE,
         other_loops=other_loops,

@@ -38,8 +38,9 @@ class SerialisedModel(NamedTuple):
     @classmethod
     def of(cls, bandit: Learner, integers: Integers = frozenset()) -> Self:
         arrays: list[pickle.PickleBuffer] = []
-        # Without its seed, or each copy would repeat the last one's draws.
-        state = bandit.__getstate__() | {"seeded": False}
+        # With its seed each copy would repeat the last one's draws. With a wait of its own it would
+        # learn from them, which is the ledger's job.
+        state = bandit.__getstate__() | {"seeded": False, "waiting": None}
         tree = pickle.dumps(state, protocol=5, buffer_callback=arrays.append)
         return cls(tree, integers, [array.raw() for array in arrays])
 

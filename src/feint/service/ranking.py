@@ -78,7 +78,8 @@ def learn_event(bandit: Learner, event: Event, rewards: list[float], integers: I
     for choice, reward in zip(choices, rewards, strict=True):
         if event.mode == "Apprentice":
             reward = float(choice.id == choice.slot.baseline)
-        bandit.learn(choice.as_decision(event.id, event.time / SECOND, None), reward)
+        # Without its id, which the bandit could take for a place in an order of its own.
+        bandit.learn(choice.as_decision("", event.time / SECOND, None), reward)
 
 
 def rehearse(bandit: Learner, *, learn: bool = True) -> None:

@@ -118,12 +118,12 @@ class Tally(Struct):
         return lift
 
     def date_of_round(self, round: int, since: int) -> int | None:
-        """About when the model that began at the date `since` learned that round, if here."""
+        """About when the model that began at the date `since` went past a round, if here."""
         for scale, (length, _) in SCALES.items():
             periods = sorted(self.periods.get(scale, {}).items())
             reached = [(n, p) for n, p in periods if (n + 1) * length > since and p.rounds]
             if reached and reached[0][1].rounds - reached[0][1].slots <= round:
-                dates = (n * length + length // 2 for n, p in reached if p.rounds >= round)
+                dates = (n * length + length // 2 for n, p in reached if p.rounds > round)
                 return next(dates, None)
         return None
 
