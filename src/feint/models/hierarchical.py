@@ -1,6 +1,6 @@
 """A hierarchical Bayesian model of the reward, which suits weak signals and reads action features.
 
-It learns online, and is refitted from the history whenever that has grown by about a quarter.
+It learns online, and is refitted from the history whenever that has grown enough.
 When a CUSUM test finds that rewards have changed, the evidence says how far to discount the past.
 """
 
@@ -26,6 +26,7 @@ from feint.models.bayes.settings import Settings, shipped_settings
 MATURE = 3000  # Rounds, after which one that was not in doubt matters less than it costs to learn.
 _CLEAR_LEAD = 0.7  # In deviations of the rewards.
 _GROWTH, _LONGEST_WAIT = 0.28, 32_768
+_WELL_INFORMED = 2500  # Rounds at even odds, after which refits come half as often.
 _RARE, _RICH = 0.25, 0.03  # A rate of events, and a variance of scores.
 _NO_ONSET = -(2**62)
 
@@ -281,7 +282,9 @@ class Hierarchical(Model):
         return refitted
 
     def _schedule(self, turn: Turn, sample: Sample) -> None:
-        wait = min(math.ceil(_GROWTH * self.age) + 1, _LONGEST_WAIT)
+        information = sample.information()
+        growth = min(_GROWTH * (1 + information / _WELL_INFORMED), 1.0)
+        wait = min(math.ceil(growth * self.age) + 1, _LONGEST_WAIT)
         self.soonest, self.next_refit = turn.rounds + 1 + wait // 16, turn.rounds + wait
         self.latest = turn.rounds + min(3 * wait, _LONGEST_WAIT)
-        self.successes_wanted = 0.7 * _GROWTH * sample.information() / 4
+        self.successes_wanted = 0.7 * growth * information / 4

@@ -116,14 +116,15 @@ def infer(
     own = _chances(logs[uneven])
     blurred = own @ kernel_.T
     logs[uneven] = np.log(blurred)
-    likelihoods = _chances((groups == np.arange(len(GROUPS))[:, None]) @ logs)
+    members = groups == np.arange(len(GROUPS))[:, None]
+    likelihoods = _chances(members @ logs)
     kinds, given_kind = kinds_of_task(hyperprior, likelihoods)
     # Much is at stake if actions differ much, and little if not, so large variances count for more.
     stakes = given_kind * GRID ** (optimism * _PREFERENCES[:, None])
     stakes /= stakes.sum(axis=-1, keepdims=True)
-    present = np.isin(np.arange(len(GROUPS)), groups) & _PREFERENCES
+    present = members.any(axis=1) & _PREFERENCES
     kinds = kinds * (given_kind[:, present] @ np.sqrt(GRID)).sum(axis=1) ** optimism
-    of_groups = np.tensordot(kinds / kinds.sum(), stakes, 1)
+    of_groups = np.einsum("k,kgp->gp", kinds / kinds.sum(), stakes)
 
     chances = of_groups[groups]
     chances[uneven] = (chances[uneven] / blurred) @ kernel_ * own
@@ -131,8 +132,6 @@ def infer(
     precisions = np.bincount(evidence.features, evidence.precisions, len(groups)) / counts
     chances /= 1 + precisions[:, None] * GRID
     by_feature = chances @ GRID / chances.sum(axis=1)
-    counts, totals = (
-        np.bincount(groups + 2, one, len(GROUPS) + 2)[2:] for one in (None, by_feature)
-    )
+    counts, totals = members.sum(axis=1), members @ by_feature
     by_group = np.where(counts > 0, totals / counts.clip(1), np.exp(of_groups @ np.log(GRID)))
     return Inference(by_feature, by_group, likelihoods)
