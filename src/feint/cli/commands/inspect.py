@@ -28,7 +28,13 @@ def run(
     ]
     actions = [record._asdict() for record in summary.actions]
     of_actions = [one._asdict() for one in summary.action_features[:top]]
-    lists = {"actions": actions, "features": features, "action_features": of_actions}
+    changes = [one._asdict() for one in summary.changes]
+    lists = {
+        "changes": changes,
+        "actions": actions,
+        "features": features,
+        "action_features": of_actions,
+    }
     print_json(summary._asdict() | lists)
 
 
@@ -59,6 +65,11 @@ def _show(summary: "Summary", top: int) -> None:
         "\nThe mean is what an action earned where it was chosen. The expected reward is the "
         "estimate\nfor an average context.\n"
     )
+    for round, action, discount in summary.changes:
+        whose = "Rewards" if action is None else f"The rewards of {_printable(action)}"
+        print(f"{whose} changed after round {round:,}. Earlier rounds count for {discount:.0%}.\n")
+    if summary.held:
+        print(f"{summary.held:,} rewards wait for those of earlier decisions.\n")
     _show_features(summary, top)
 
 

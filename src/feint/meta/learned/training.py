@@ -35,7 +35,7 @@ _RULE, _EVIDENCE, _RUNS, _CHECK = range(4)
 _RULE_STEPS, _RULE_JOBS = 20, 4  # Steps are for each iteration.
 _RULE_RATE, _RUN_RATE = 0.03, 0.5
 _UNSEEN_SIGNALS = [SIGNALS.index("classifier"), SIGNALS.index("disagreement")]  # In beliefs.
-_EVIDENCE_TASKS = (2, 4, 8)  # Times the episodes. Each pass plays under the last one's hyperpriors.
+_EVIDENCE_TASKS = (2, 3, 6)  # Times the episodes. Each pass plays under the last one's hyperpriors.
 
 
 @dataclass(frozen=True)
