@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from feint.api import Bandit as Bandit
     from feint.api import load as load
     from feint.bandit import Decision as Decision
+    from feint.bandit import Range as Range
     from feint.bandit.prior import Prior as Prior
     from feint.bandit.prior import load_prior as load_prior
     from feint.client import AsyncClient as AsyncClient
@@ -37,6 +38,7 @@ _HOMES = {
     "Bandit": "api",
     "load": "api",
     "Decision": "bandit",
+    "Range": "bandit",
     "Prior": "bandit.prior",
     "load_prior": "bandit.prior",
     "learn_prior": "priors",

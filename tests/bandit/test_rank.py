@@ -1,4 +1,6 @@
+import json
 from collections import Counter
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -56,3 +58,58 @@ def test_a_ranking_learns_the_same_through_json():
 def test_a_bad_k_is_refused(k, error):
     with pytest.raises(error, match=f"k is {k}"):
         feint.Bandit(["a", "b"], explorer="squarecb").rank({}, k)
+
+
+def test_slots_have_features_in_their_context_and_log():
+    bandit, log = feint.Bandit(["photo", "text", "ad"], explorer="squarecb", seed=0), []
+    suits, random = {"wide": "photo", "narrow": "text"}, np.random.default_rng(0)
+    for _ in range(400):
+        shapes = random.permutation(list(suits)).tolist()
+        for one in bandit.rank({"hour": 3}, slots=[{"shape": shape} for shape in shapes]):
+            assert one.context == {"hour": 3, "slot": {"shape": shapes[one.slot]}}
+            bandit.learn(one, reward := float(one.action == suits[shapes[one.slot]]))
+            log.append(json.loads(one.to_json()) | {"reward": reward})
+    assert np.mean([row["reward"] for row in log[400:]]) > 0.85
+    fitted = feint.Bandit(bandit.actions, explorer="squarecb").fit(log)
+    context = {"hour": 3, "slot": {"shape": "wide"}}
+    assert fitted.expected_rewards(context) == pytest.approx(bandit.expected_rewards(context))
+
+
+def test_exactly_the_pages_that_the_bars_allow_are_drawn():
+    random, actions = np.random.default_rng(0), list("abcde")
+    bandit = feint.Bandit(actions, explorer="squarecb", seed=0)
+    for _ in range(25):
+        bars = [[a for a in actions if random.random() < 0.6] for _ in range(3)]
+        allowed = {
+            page
+            for page in permutations(actions, 3)
+            if not any(a in barred for a, barred in zip(page, bars, strict=True))
+        }
+        slots = [{"barred": barred} for barred in bars]
+        if not allowed:
+            with pytest.raises(ValueError, match="cannot each have a different one"):
+                bandit.rank({}, slots=slots)
+            continue
+        pages = [bandit.rank({}, slots=slots) for _ in range(15 * len(allowed))]
+        chances = {
+            tuple(one.action for one in page): np.prod([one.probability for one in page])
+            for page in pages
+        }
+        assert chances.keys() == allowed
+        assert sum(chances.values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({}, "needs k"),
+        ({"slots": 2}, "slots is 2"),
+        ({"slots": [{}], "k": 2}, "k is 2, but there are 1"),
+        ({"slots": [{"barred": "a"}]}, "bars 'a'"),
+        ({"slots": [{"excluded": ["a"]}]}, "name it 'barred'"),
+        ({"slots": [{"size": 1}], "context": [1.0, 2.0]}, "no place for a slot's features"),
+    ],
+)
+def test_bad_slots_are_refused(given, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        feint.Bandit(["a", "b"], explorer="squarecb").rank(**given)

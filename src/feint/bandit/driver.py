@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from feint.bandit import maintenance
 from feint.bandit.decision import Decision
+from feint.bandit.decisions import Decisions, Drawn
 from feint.bandit.engine import DONE, DRAW, INFINITE, MAINTAIN, NOT_READY, UNFAMILIAR, Engine
 from feint.bandit.header import Header
 from feint.bandit.interrupts import uninterrupted
@@ -100,7 +101,7 @@ class Driver:
             self.refuse(at, row)
         return Decision(offer.actions[at], time, slot, row, offer, at, chances, self.stream, serial)
 
-    def decide_many(self, rows: list[Row], offer: Offer, mode: int, time: float) -> list[Decision]:
+    def decide_many(self, rows: list[Row], offer: Offer, mode: int, time: float) -> Decisions:
         """The same for each row, in loops that run no Python. A failure draws nothing."""
         undo = self.undoing_draws()
         decisions: list[Decision] = []
@@ -111,9 +112,8 @@ class Driver:
                 drawn += map(self.decide_kernel, rows[1:], repeat(offer.keys), repeat(mode))
                 positions, chances, serials = zip(*drawn, strict=True)
                 if min(positions) >= 0:
-                    actions = map(offer.actions.__getitem__, positions)
-                    fields = actions, repeat(time), repeat(None), rows, repeat(offer), positions
-                    return list(map(Decision, *fields, chances, repeat(self.stream), serials))
+                    columns = Drawn(rows, offer, time, self.stream, positions, chances, serials)
+                    return Decisions.lazy(columns)
                 undo()
             for row in rows:
                 decisions.append(self.decide(row, offer, mode, time))
@@ -122,7 +122,7 @@ class Driver:
             if isinstance(error, ValueError):
                 raise ValueError(f"Row {len(decisions)}: {error}") from None
             raise
-        return decisions
+        return Decisions(decisions)
 
     def undoing_draws(self) -> Callable[[], None]:
         """A function that takes back the decisions made from now on."""

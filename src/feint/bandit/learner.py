@@ -1,24 +1,23 @@
-"""`Learner`: every call of the public bandit but `fit`, which needs the file readers above it."""
+"""`Learner`: the engine behind a lock, with the calls that learn and save."""
 
 import os
 import reprlib
 import threading
 import weakref
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import deepcopy
-from datetime import datetime, timedelta
+from datetime import timedelta
 from math import isfinite
 from pathlib import Path
-from time import time as now
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from feint import explorers
 from feint.bandit import storage
-from feint.bandit.decision import Decision, in_slot
+from feint.bandit.decision import Decision
 from feint.bandit.driver import Driver, Progress
-from feint.bandit.engine import DRAW, DRAW_BEST, ESTIMATE, LOOK, Engine
+from feint.bandit.engine import Engine
 from feint.bandit.interrupts import uninterrupted
 from feint.bandit.offer import Action, Actions, Offer, read_offer
 from feint.bandit.prior import PriorSource, with_prior
@@ -26,29 +25,21 @@ from feint.bandit.provenance import Provenance
 from feint.bandit.rewards import checked_number, checked_reward, checked_rewards
 from feint.bandit.stream import Stream
 from feint.bandit.summary import Summary, summarise
-from feint.bandit.waiting import Waiting, seconds_of
+from feint.bandit.waiting import Waiting
 from feint.compiled.bits import RandomStream
-from feint.features import Context, Row, context_of, read_context, read_rows, refuse_infinite
-from feint.features.reader import read_unusual, walk
+from feint.features import Row, context_of, refuse_infinite
+from feint.features.reader import walk
 from feint.models._checks import share, whole
 from feint.spellings import Spellings
 
+_Made = TypeVar("_Made", bound=Sequence[Decision])
 _LIVE: "weakref.WeakSet[Learner]" = weakref.WeakSet()
 _FORK = threading.RLock()
 _LOCKED: list[Any] = []
 
 
 class Learner:
-    """Chooses among actions from a context, and learns from the reward of the one chosen.
-
-    `actions` are strings or integers, or a mapping from each to its features. `explorer` is a name
-    with optional parameters, such as `"linucb:alpha=0.5"`, or an object from `feint.explorers`,
-    which is copied without anything that it has learned.
-    `min_exploration` is a share of the probability that is spread evenly over the offered actions.
-    With a `wait`, the bandit learns each decision by itself when that time has passed: with the sum
-    of what `reward` has reported for it, or else with `default_reward`.
-    `prior` is from `learn_prior`, or its file, or a mapping from actions to guesses of their means.
-    """
+    """A bandit that learns, runs streams and saves itself. `feint.Bandit` adds the rest."""
 
     def __init__(
         self,
@@ -78,7 +69,7 @@ class Learner:
     def _start(
         self, engine: Engine, actions: Actions | None, seeded: bool, waiting: Waiting | None
     ) -> None:
-        self._waiting = waiting
+        self._waiting, self._notes_rewards = waiting, waiting is not None
         self._offer = None if actions is None else read_offer(actions)
         self._seeded, self._driver = seeded, Driver(engine)
         self._walk = walk()
@@ -143,50 +134,7 @@ class Learner:
             raise ValueError("There are no actions. Give them to Bandit(actions), or to this call.")
         return self._offer or read_offer(self.actions)
 
-    def decide(
-        self,
-        context: Context = None,
-        actions: Actions | Offer | None = None,
-        *,
-        explore: bool = True,
-        time: float | datetime | None = None,
-    ) -> Decision:
-        """Draw an action. With `explore=False`, take the one with the highest expected reward."""
-        offer = self._offer
-        if actions is not None or offer is None:
-            offer = self._offered(actions)
-        # This and `learn` spell out the usual case of the calls they fall back on, and take the
-        # lock by hand, because each frame or `with` costs a tenth of a small round. Python also
-        # calls a function in a local sooner than one in an attribute.
-        read = self._walk
-        row = read(context, False)
-        if row[2] is None:
-            row = read_unusual(context)
-        lock, mode = self._lock, DRAW if explore else DRAW_BEST
-        when = now() if time is None else seconds_of(time)
-        if self._waiting is not None:
-            return self._made([row], when, lambda d: [d.decide(row, offer, mode, when)])[0]
-        try:
-            lock.acquire()
-            driver = self._driver
-            if not driver.direct:
-                self._latest = decision = driver.decide(row, offer, mode, when)
-                return decision
-            kernel = driver.decide_kernel
-            at, chances, serial = kernel(row, offer.keys, mode)
-            if at < 0:
-                self._latest = decision = driver.decide(row, offer, mode, when)
-                return decision
-            self._latest = decision = Decision(
-                offer.actions[at], when, None, row, offer, at, chances, driver.stream, serial
-            )
-            return decision
-        finally:
-            lock.release()
-
-    def _made(
-        self, rows: list[Row], when: float, draw: Callable[[Driver], list[Decision]]
-    ) -> list[Decision]:
+    def _made(self, rows: list[Row], when: float, draw: Callable[[Driver], _Made]) -> _Made:
         """The decisions that `draw` makes, after those whose wait has ended are learned."""
         with self._lock:
             driver, waiting, self._latest = self._driver, self._waiting, None
@@ -199,6 +147,7 @@ class Learner:
                             refuse_infinite(context_of(row))
                     for decision, reward in waiting.due(when):
                         driver.learn(decision, reward, False)
+                        self._note(decision, reward)
                 for decision in (decisions := draw(driver)):
                     waiting.open(decision)
                 return decisions
@@ -218,8 +167,8 @@ class Learner:
         """Learn a decision's reward, at any later time and in any order. Higher is better."""
         if type(decision) is not Decision or type(reward) is not float or not isfinite(reward):
             reward = checked_reward(decision, reward)
-        if self._waiting is not None:
-            return self.learn_many([decision], [reward])
+        if self._notes_rewards:
+            return self._learn_and_note(decision, reward)
         lock, offer = self._lock, decision.offer
         try:
             lock.acquire()
@@ -235,18 +184,19 @@ class Learner:
         finally:
             lock.release()
 
-    def decide_many(
-        self,
-        contexts: Any,
-        actions: Actions | None = None,
-        *,
-        explore: bool = True,
-        time: float | datetime | None = None,
-    ) -> list[Decision]:
-        """`decide` on each row of a 2-D array, a data frame or a list of contexts."""
-        offer, rows = self._offered(actions), read_rows(contexts)
-        mode, when = DRAW if explore else DRAW_BEST, now() if time is None else seconds_of(time)
-        return self._made(rows, when, lambda driver: driver.decide_many(rows, offer, mode, when))
+    def _learn_and_note(self, decision: Decision, reward: float) -> None:
+        with self._lock:
+            before = self.rounds
+            try:
+                self._driver.learn(decision, reward, decision is self._latest)
+            finally:  # An interrupt that was put off comes after the round is learned.
+                if self.rounds != before:
+                    self._note(decision, reward)
+
+    def _note(self, decision: Decision, reward: float) -> None:
+        """Called for each decision learned, if `_notes_rewards`."""
+        if self._waiting is not None:
+            self._waiting.close(decision)
 
     def learn_many(self, decisions: Iterable[Decision], rewards: Iterable[float]) -> None:
         """`learn` on each pair. If one is refused, none is learned."""
@@ -259,51 +209,9 @@ class Learner:
         rewards = checked_rewards(decisions, rewards)
         with self._lock, uninterrupted():
             self._driver.learn_many(decisions, rewards)
-            if self._waiting is not None:
-                for decision in decisions:
-                    self._waiting.close(decision)
-
-    def rank(
-        self,
-        context: Context,
-        k: int,
-        actions: Actions | None = None,
-        *,
-        time: float | datetime | None = None,
-    ) -> list[Decision]:
-        """Fill `k` slots without repeats. Each probability is given the slots before it."""
-        row, offer = read_context(context), self._offered(actions)
-        if whole("k", k) > len(offer.actions):
-            raise ValueError(f"k is {k}, but only {len(offer.actions)} actions are offered.")
-        when = now() if time is None else seconds_of(time)
-
-        def draw(driver: Driver) -> list[Decision]:
-            decisions: list[Decision] = []
-            for slot in range(k):
-                left = decisions[-1].offer.without(decisions[-1].action) if slot else offer
-                known = decisions[0].row if slot else row  # In the form that the bandit knows.
-                decisions.append(driver.decide(in_slot(known, slot), left, DRAW, when, slot))
-            return decisions
-
-        return self._made([row], when, draw)
-
-    def probabilities(
-        self, context: Context = None, actions: Actions | None = None
-    ) -> dict[Action, float]:
-        """The distribution that `decide` would draw from."""
-        row, offer = read_context(context), self._offered(actions)
-        with self._lock:
-            return self._driver.decide(row, offer, LOOK).probabilities
-
-    def expected_rewards(
-        self, context: Context = None, actions: Actions | None = None
-    ) -> dict[Action, float]:
-        """Each action's estimated reward, in the rewards' own units and within their range."""
-        row, offer = read_context(context), self._offered(actions)
-        with self._lock:
-            self._driver.decide(row, offer, ESTIMATE)
-            turn = self._driver.engine.turn
-            return offer.by_action(turn.from_unit(turn.means[: turn.offered].clip(0, 1)).tolist())
+            if self._notes_rewards:
+                for decision, reward in zip(decisions, rewards, strict=True):
+                    self._note(decision, reward)
 
     def run(self, stream: Stream, progress: Progress | None = None) -> None:
         """Play a task or learn a log in one compiled loop, exactly as single calls would."""

@@ -3,7 +3,7 @@
 import reprlib
 import struct
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from enum import Enum
 from functools import lru_cache
 from itertools import islice
@@ -35,12 +35,19 @@ class Offer(NamedTuple):
             return list(self.positions)
         return {action: context_of(self.features[at]) for action, at in self.positions.items()}
 
-    def without(self, action: Action) -> "Offer":
-        rest = _named(*(other for other in self.positions if other != action))
-        if self.features is None:
-            return rest
-        gone = self.positions[action]
-        return rest._replace(features=self.features[:gone] + self.features[gone + 1 :])
+    def without(self, actions: Collection[Action]) -> "Offer":
+        if not actions:
+            return self
+        keys, names, features = bytearray(self.keys), list(self.actions), list(self.features or ())
+        positions = self.positions.copy()
+        for at in sorted(map(positions.pop, actions), reverse=True):
+            del keys[8 * at : 8 * at + 8], names[at], features[at : at + 1]
+        positions.update(zip(names, range(len(names)), strict=True))
+        return Offer(bytes(keys), tuple(names), positions, tuple(features) or None)
+
+    def only(self, at: int) -> "Offer":
+        action, features = self.actions[at], self.features and self.features[at : at + 1]
+        return Offer(self.keys[8 * at : 8 * at + 8], (action,), {action: 0}, features)
 
 
 def _plain(action: Any) -> Action:

@@ -13,6 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from feint.bandit.decision import Decision
+from feint.bandit.lift import BUCKETS
 from feint.bandit.offer import Action, Offer, read_offer
 from feint.features import Row
 from feint.models._checks import finite, positive
@@ -54,6 +55,7 @@ class _Stored(msgspec.Struct):
 
     offers: list[tuple[list[Action], list[tuple[bytes, bytes]] | None]]
     decisions: list[tuple[int, float, int | None, bytes, bytes, int, bytes, int, int, float | None]]
+    groups: list[tuple[bool | None, int]]  # Whether it is held out, and its cluster.
 
 
 class Waiting:
@@ -99,7 +101,7 @@ class Waiting:
 
     def to_bytes(self) -> bytes:
         """The entries that learning needs, and none of the contexts' text."""
-        stored, index = _Stored([], []), {}
+        stored, index = _Stored([], [], []), {}
         for one, total in self._open.values():
             offer = one.offer
             if (key := (offer.keys, *map(id, offer.features or ()))) not in index:
@@ -108,17 +110,21 @@ class Waiting:
                 stored.offers.append((list(offer.actions), features))
             fields = one.position, one.chances, one.stream, one.serial, total
             stored.decisions.append((index[key], one.time, one.slot, *one.row[:2], *fields))
+            # Of a unit's hash, only the bucket that the lift puts it in.
+            stored.groups.append((one.in_holdout, one.cluster and one.cluster % BUCKETS + BUCKETS))
         return msgspec.msgpack.encode(stored)
 
     def restore(self, data: bytes) -> None:
         stored = msgspec.msgpack.decode(data, type=_Stored)
         offers = [_offer(*one) for one in stored.offers]
-        for at, time, slot, keys, values, position, chances, *id, total in stored.decisions:
+        for fields, (held, cluster) in zip(stored.decisions, stored.groups, strict=True):
+            at, time, slot, keys, values, position, chances, stream, serial, total = fields
             offer = offers[at] if 0 <= at < len(offers) else None
             if not (offer and 0 <= position < len(offer.actions) == len(chances) / 8):
                 raise ValueError("an open decision does not fit its offer")
             row, action = _row(keys, values), offer.actions[position]
-            self.open(Decision(action, time, slot, row, offer, position, chances, *id), total)
+            decision = Decision(action, time, slot, row, offer, position, chances, stream, serial)
+            self.open(replace(decision, in_holdout=held, cluster=cluster), total)
 
 
 def _row(keys: bytes, values: bytes) -> Row:

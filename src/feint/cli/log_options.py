@@ -12,7 +12,7 @@ from feint.cli.terminal import note
 from feint.store.locations import split_loop
 
 if TYPE_CHECKING:
-    from feint.bandit import Learner
+    from feint.bandit import Learner, Range
     from feint.formats import Log
 
 _PASSED_ON = ("action", "reward", "slot", "time", "count", "default_reward", "format")
@@ -105,11 +105,13 @@ def save_bandit(bandit: "Learner", out: Path, continued: Path | None = None) -> 
     bandit.save(out)
 
 
-def read(command: typer.Context, known_actions: Sequence[str | int]) -> "Log":
+def read(
+    command: typer.Context, known_actions: Sequence[str | int], span: "Range | None" = None
+) -> "Log":
     """The log that a command's `log` argument and its options from this module describe."""
     from feint.formats.examples import training_log
 
-    return training_log(command.params["log"], known_actions, changed_options(command))
+    return training_log(command.params["log"], known_actions, changed_options(command), span)
 
 
 def changed_options(command: typer.Context) -> dict[str, Any]:

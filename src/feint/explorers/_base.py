@@ -14,6 +14,7 @@ class Explorer(Trainable):
     # What it learns is tied to its own bandit, so another bandit starts again from its origin.
     has_learned = False
     origin: tuple[Any, ...] = ()
+    uses_estimates = True  # Whether `distribute` works from `estimate`, and so heeds costs.
 
     @kernel
     def distribute(self, turn: Turn) -> None:
@@ -22,10 +23,11 @@ class Explorer(Trainable):
 
     @kernel
     def estimate(self, turn: Turn) -> None:
-        """Fill `turn.means`. Without a model, each action has its mean reward so far."""
+        """Fill `turn.means`, less any costs. Without a model, they are the mean rewards so far."""
         for position in range(turn.offered):
             row = turn.rows[position]
             turn.means[position] = turn.reward_means[row] if turn.plays[row] else PRIOR_MEAN
+        turn.subtract_costs()
 
     @kernel
     def learn(self, turn: Turn) -> None:
@@ -50,6 +52,7 @@ class ModelExplorer(Explorer):
     @kernel
     def estimate(self, turn: Turn) -> None:
         self.model.predict(turn)
+        turn.subtract_costs()
 
     @kernel
     def learn(self, turn: Turn) -> None:

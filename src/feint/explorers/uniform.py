@@ -13,6 +13,8 @@ class Uniform(Explorer):
     {'a': 0.5, 'b': 0.5}
     """
 
+    uses_estimates = False
+
     def __init__(self) -> None:
         pass
 

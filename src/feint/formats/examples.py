@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from feint.bandit import Range
 from feint.formats.log import EVENTS_PER_BATCH, Batch, Event, Log, Offer
 from feint.formats.log_reader import read_log
 from feint.formats.messages import listed
@@ -17,11 +18,18 @@ _TABLE_OPTIONS = ("label", "rewards", "query", "context", "format")
 _ROWS_PER_BATCH = 1 << 15
 
 
-def training_log(source: Any, known: Sequence[Action], options: Mapping[str, Any]) -> Log:
-    """`known` are the bandit's actions."""
+def training_log(
+    source: Any, known: Sequence[Action], options: Mapping[str, Any], span: Range | None = None
+) -> Log:
+    """`known` are the bandit's actions, unless those are the numbers of a `span`."""
     if not isinstance(source, Table) and not any(map(options.get, _TABLE_OPTIONS[:2])):
         rest = {name: value for name, value in options.items() if name not in _TABLE_OPTIONS[:2]}
-        return read_log(source, **{"known_actions": known, **rest})
+        return read_log(source, **{"known_actions": span or known, **rest})
+    if span:
+        raise ValueError(
+            f"label and rewards need a list of actions, not {span}. Fit a log of the numbers "
+            "that were chosen and their rewards."
+        )
     if others := [name for name in options if name not in _TABLE_OPTIONS]:
         raise ValueError(
             f"{listed(others)} is for a log, but label and rewards make this a table of examples, "

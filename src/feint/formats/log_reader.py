@@ -62,7 +62,7 @@ def read_log(
     if is_store(source):
         from feint.formats.store import read_store  # Files need none of what it imports.
 
-        source = read_store(source, known_actions)
+        source = read_store(source, () if _interval_of(known_actions) else known_actions)
     if isinstance(source, Log):
         if renamed or probability != "probability" or (actions, default_reward) != (None, None):
             raise ValueError(

@@ -7,18 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from feint.bandit import Learner, Stream, read_offer
+from feint.bandit import Learner, Range, Stream, read_offer
 from feint.bandit import Offer as ReadOffer
 from feint.bandit.decision import in_slot
 from feint.bandit.driver import Progress
 from feint.features import Block, read_block
-from feint.features.keys import action_key
 from feint.formats.confounding import correcting_weights
 from feint.formats.counts import in_pieces
 from feint.formats.entries import Entries
 from feint.formats.log import Batch, Log, Offer, equal, not_offered
 from feint.formats.messages import Notes, listed
 from feint.formats.ordering import InOrder
+from feint.formats.ranges import action_keys, as_numbers, range_offers
 from feint.formats.table import Action, Floats, Integers, columns_of, sorted_actions
 from feint.formats.times import DECISION_ID
 from feint.models import MAX_ACTIONS
@@ -31,10 +31,12 @@ class LogStreams:
     Where it does not say what was offered, that was all its actions and the `standing` offer.
     """
 
-    def __init__(self, log: Log, learner: Learner, standing: ReadOffer | None) -> None:
-        self._log, self._learner, self._standing = log, learner, standing
-        self._known = {folded(action): action for action in learner.actions}
-        self._own = set(learner.actions)
+    def __init__(
+        self, log: Log, learner: Learner, standing: ReadOffer | None, span: Range | None = None
+    ) -> None:
+        self._log, self._learner, self._standing, self._span = log, learner, standing, span
+        self._own = set(() if span else learner.actions)
+        self._known = {folded(action): action for action in (() if span else learner.actions)}
         self._columns: list[str] = []
         self._logged: set[Action] = set()  # The actions of rows that state no offer.
         self._strangers: dict[Action, str] = {}  # A few that the bandit lacks, and where they are.
@@ -67,7 +69,16 @@ class LogStreams:
             self._learner.provenance.__setstate__(self._provenance.__getstate__())
 
     def _checked(self, batch: Batch) -> Batch:
-        self._check_actions(batch)
+        if self._span:
+            batch = as_numbers(batch, self._span)
+        elif batch.interval:
+            low, high = batch.interval
+            raise ValueError(
+                f"{batch.source} has continuous actions, but the bandit has a list. Make it as "
+                f"Bandit(feint.Range({low:g}, {high:g}))."
+            )
+        else:
+            self._check_actions(batch)
         if batch.probabilities is not None:
             ends = batch.probabilities.min(), batch.probabilities.max()
             self._chances.update(ends if len(self._chances) < 2 else ())
@@ -91,7 +102,7 @@ class LogStreams:
         if batch.ids and re.match(DECISION_ID, batch.ids[0] or ""):
             self._provenance = None  # It is to be as if they had been learned live.
         if self._provenance:
-            keys = np.array(list(map(action_key, batch.actions)))[batch.chosen]
+            keys = action_keys(batch, self._span)[batch.chosen]
             marks, checksums = np.empty((2, len(batch)), np.int64)
             rewards = np.array(batch.rewards)
             self._provenance.trace(context_block(batch), keys, rewards, marks, checksums)
@@ -111,14 +122,9 @@ class LogStreams:
         return weigh
 
     def _stream(self, batch: Batch, weigh: Callable[[Batch], Floats] | None) -> Stream:
-        offers, offer_of = self._stated(batch) if batch.offers else self._assumed(batch)
-        if len(offers) == 1:
-            # A batch that was cut from another lists that one's actions too.
-            places = [offers[0].positions.get(action, -1) for action in batch.actions]
-            positions = np.array(places)[batch.chosen]
-        else:
-            rows = zip(offer_of.tolist(), batch.chosen.tolist(), strict=True)
-            positions = np.array([offers[at].positions[batch.actions[i]] for at, i in rows])
+        offers, offer_of, positions = (
+            range_offers(batch, self._span) if self._span else self._listed_offers(batch)
+        )
         weights = batch.weights
         if self._thinned:  # Such a log tells no more than its effective sample size.
             total, squares = self._weight_sums
@@ -126,6 +132,8 @@ class LogStreams:
         if weigh:
             weights = weigh(batch) * (1.0 if weights is None else weights)
         chances, times = batch.probabilities, batch.times
+        if self._span and self._span.bin_width and chances is not None:
+            chances = (chances * self._span.bin_width).clip(max=1)
         return Stream.log(
             context_block(batch),
             offers,
@@ -136,6 +144,20 @@ class LogStreams:
             weights=weights,
             counts=batch.counts,
             times=None if times is None or np.isnan(times).any() else times,
+        )
+
+    def _listed_offers(self, batch: Batch) -> tuple[list[ReadOffer], Integers, Integers]:
+        """The distinct offers, and by row which was made and the position chosen in it."""
+        offers, offer_of = self._stated(batch) if batch.offers else self._assumed(batch)
+        if len(offers) == 1:
+            # A batch that was cut from another lists that one's actions too.
+            places = [offers[0].positions.get(action, -1) for action in batch.actions]
+            return offers, offer_of, np.array(places)[batch.chosen]
+        rows = zip(offer_of.tolist(), batch.chosen.tolist(), strict=True)
+        return (
+            offers,
+            offer_of,
+            np.array([offers[at].positions[batch.actions[i]] for at, i in rows]),
         )
 
     def _respelled(self, batch: Batch) -> Batch:

@@ -73,6 +73,8 @@ class Turn(Part):
     probabilities: Scratch[Floats]
     offsets: Scratch[Floats]  # By position: the scores under the prior, or 0.
     diagnostics: Diagnostics
+    has_costs: Scratch[bool]  # Never while learning.
+    costs: Scratch[Floats]  # By position, on the unit scale.
 
     chosen: Scratch[int]  # From here on, only while learning.
     probability: Scratch[float]  # NaN if a log did not give it.
@@ -91,7 +93,7 @@ class Turn(Part):
             (3, self.known_actions.capacity)
         )
         self.rows = np.zeros(MAX_ACTIONS, np.int64)
-        self.means, self.variances, self.probabilities = np.zeros((3, MAX_ACTIONS + 8))
+        self.means, self.variances, self.probabilities, self.costs = np.zeros((4, MAX_ACTIONS + 8))
         self.offsets = np.zeros(MAX_ACTIONS)
         self.action_names: list[Any] = [None] * self.known_actions.capacity  # By row.
         self.raw = RawRounds()
@@ -126,6 +128,12 @@ class Turn(Part):
         # Halves, so that the widest range of floats does not overflow.
         half_range = 0.5 * self.high - 0.5 * self.low
         return (0.5 * reward - 0.5 * self.low) / half_range if half_range > 0.0 else PRIOR_MEAN
+
+    @kernel
+    def subtract_costs(self) -> None:
+        """Take the actions' known costs off `means`, which may then be below 0."""
+        for position in range(self.offered if self.has_costs else 0):
+            self.means[position] -= self.costs[position]
 
     def all_to_unit(self, rewards: Floats) -> Floats:
         """`to_unit`, run as Python on a whole array, and kept within the range."""

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from feint.bandit import Actions, Learner
+from feint.api import Bandit
+from feint.bandit import Actions
 from feint.bandit.driver import Progress
 from feint.formats import Log, Offer
 from feint.formats.log import not_offered
 from feint.formats.table import Floats, Integers, columns_of
 from feint.offline.choices import Choices
 from feint.offline.contexts import each_context, sliced
+from feint.offline.continuous import Densities, logged_actions
 from feint.offline.pages import page_starts
 from feint.offline.reward_model import LARGEST_BLOCK
 from feint.offline.rows import Rows
@@ -26,15 +28,18 @@ _GROWTH = 0.05  # An untrained bandit learns again when it has met this share mo
 class Replay:
     """A trained bandit stays as it is. An untrained one learns each block after choosing in it."""
 
-    def __init__(self, bandit: Learner, progress: Progress | None = None) -> None:
+    def __init__(self, bandit: Bandit, progress: Progress | None = None) -> None:
         self._bandit: Any = deepcopy(bandit)
         self._actions, self._learns, self._progress = bandit.actions, not bandit.rounds, progress
-        self._met = 0
+        self._met, self._span = 0, bandit.range
+        self._bandit.configure(costs=bandit.costs, budget=bandit.budget)  # Without its hold-out.
 
-    def choices(self, rows: Rows) -> list[Choices]:
+    def choices(self, rows: Rows) -> list[Any]:
         """By slot. Later calls go on from what this one taught."""
         self._bandit.expect_columns(columns_of(rows.batch.contexts))
-        default = self._default_actions(rows)
+        if rows.batch.interval or (self._span and not self._span.step):
+            return [self._densities(rows)]
+        default = self._span.names if self._span else self._default_actions(rows)
         parts = [
             self._in_run(rows, run, actions)
             for block in self._blocks(rows)
@@ -49,6 +54,25 @@ class Replay:
             Choices(table[slots == slot], np.arange(len(own)))
             for slot, own in enumerate(rows.by_slot)
         ]
+
+    def _densities(self, rows: Rows) -> Densities:
+        span, interval = self._span, rows.batch.interval
+        if not interval:
+            raise ValueError(
+                f"The bandit chooses from {span}, but {rows.batch.source} lists its actions. If "
+                "its probabilities are densities, read it with read_log(actions=Range(low, high))."
+            )
+        if not span or span.step or span.low < interval[0] or span.high > interval[1]:
+            raise ValueError(
+                f"{rows.batch.source} has continuous actions from {interval[0]:g} to "
+                f"{interval[1]:g}. Judge a bandit whose Range has no step, and lies within those."
+            )
+        actions, values = logged_actions(rows).tolist(), []
+        for block in self._blocks(rows):
+            contexts = each_context(sliced(rows.batch.contexts, block))
+            for context, action in zip(contexts, actions[block], strict=True):
+                values.append(self._bandit.probabilities(context, [action])[action])
+        return Densities(np.array(values))
 
     def _blocks(self, rows: Rows) -> Iterator[slice]:
         """Runs of whole pages. Each is learned when the next is asked for."""
@@ -71,7 +95,10 @@ class Replay:
         contexts = list(each_context(sliced(rows.batch.contexts, run)))
         if rows.batch.slots is not None:
             contexts = list(map(_in_slot, contexts, rows.batch.slots[run].tolist()))
-        decisions = self._bandit.decide_many(contexts, actions)
+        costs = rows.batch.costs[run] if rows.batch.costs else None
+        if not self._bandit.explorer.uses_estimates:
+            costs = None
+        decisions = self._bandit.decide_many(contexts, None if self._span else actions, costs=costs)
         # An action that the log does not know is left out, and so counts as unsupported.
         offered = np.array([rows.index.get(a, -1) for a in decisions[0].offer.actions])
         known, count = offered >= 0, len(contexts)

@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
-from feint.bandit import Learner
+from feint.api import Bandit
 from feint.formats import read_log
 from feint.offline.evaluation import Evaluation
 from feint.offline.evaluator import Evaluator, Options
@@ -42,7 +42,7 @@ def evaluate(
     >>> print(evaluate(log, "b"))
     value 1.000 (0.982 to 1.000), lift +0.500 (+0.447 to +0.550), 200 effective rows of 400
     """
-    if is_bandit := isinstance(policy, Learner):
+    if is_bandit := isinstance(policy, Bandit):
         policy = deepcopy(policy)  # Another thread may go on teaching the original.
     options = Options(estimator, estimate_probabilities, reward_range, full_support, bandwidth)
     source = read_log(log, known_actions=_named_actions(policy))
@@ -55,9 +55,10 @@ def evaluate(
     return evaluation
 
 
-def _named_actions(policy: Any) -> list[Any]:
+def _named_actions(policy: Any) -> Any:
     """What tells a file without types whether its action 14 is a number or a text."""
-    if isinstance(policy, Learner):
-        return policy.actions
+    if isinstance(policy, Bandit):
+        span = policy.range  # A grid's log is one of listed actions, with probabilities.
+        return span.names if span and span.step else policy.actions
     named = policy if isinstance(policy, Mapping | list | tuple) else [policy]
     return [action for action in named if isinstance(action, str)]

@@ -15,17 +15,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from feint.bandit import Learner
+from feint.api import Bandit
 from feint.bandit.driver import Progress
 from feint.bandit.lift import Lift, LiftAccumulator
 from feint.formats import Batch, Log
+from feint.formats.holdout import holdout_sums
 from feint.formats.joining import joined
 from feint.formats.ordering import InOrder
 from feint.formats.table import sorted_actions
 from feint.offline.bandits import Replay
 from feint.offline.census import Budget, Census, census_of, chunks
 from feint.offline.continuous import Densities, checked_bandwidth, densities_of
-from feint.offline.holdout import holdout_sums
 from feint.offline.judge import BySlot, Judge
 from feint.offline.judgement import Judgement, Setting, judgement
 from feint.offline.pages import page_starts
@@ -132,10 +132,11 @@ class Evaluator:
 
     def for_policy(self, policy: Any) -> "Evaluator":
         """The rows that `policy` may be judged on: for a trained bandit, those new to it."""
-        if not isinstance(policy, Learner) or not policy.rounds:
+        if not isinstance(policy, Bandit) or not policy.rounds:
             return self
         batches = self._log if self.is_whole else chunks(self._log, self._budget)
-        first, rows = first_unseen_row(map(self._with_probabilities, batches), policy.provenance)
+        batches = map(self._with_probabilities, batches)
+        first, rows = first_unseen_row(batches, policy.provenance, policy.range)
         if first == 0:
             return self
         if first > rows - 2:
@@ -242,11 +243,11 @@ def _after(log: Log, skipped: int) -> Iterator[Batch]:
 
 
 def _learns(policy: Any) -> bool:
-    return isinstance(policy, Learner) and not policy.rounds
+    return isinstance(policy, Bandit) and not policy.rounds
 
 
 def _player(policy: Any, progress: Progress | None = None) -> Any:
-    return Replay(policy, progress) if isinstance(policy, Learner) else policy
+    return Replay(policy, progress) if isinstance(policy, Bandit) else policy
 
 
 def _choices(rows: Rows, player: Any, bandwidth: float | None) -> BySlot:

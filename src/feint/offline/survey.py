@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from feint.bandit import Learner
+from feint.api import Bandit
 from feint.bandit.driver import Progress
 from feint.bandit.lift import Lift
 from feint.formats import read_log
@@ -114,7 +114,7 @@ def survey(
     source, named = read_log(log), dict(policies or {})
     options = Options(estimator, estimate_probabilities, reward_range, full_support, bandwidth)
     with here_or_on(cluster) as pool:
-        dense = any(isinstance(policy, Learner) for policy in named.values())
+        dense = any(isinstance(policy, Bandit) for policy in named.values())
         evaluator, judged = Evaluator(source, options, pool, dense), {}
         for name, policy in named.items():
             try:

@@ -11,9 +11,10 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.special import gammaln
 
+from feint.bandit import Range
 from feint.bandit.provenance import ACTION_BITS, CHECKSUM_MASK, KEY_BITS, Provenance
-from feint.features.keys import action_key
 from feint.formats import Batch
+from feint.formats.ranges import action_keys
 from feint.formats.streams import context_block
 from feint.formats.table import Floats, Integers
 from feint.offline.rows import probabilities_of
@@ -24,13 +25,15 @@ _PROOF = math.log(2 * len(_STAKES) / _FALSE_ALARM)
 _MARGIN = 10.0  # the evidence that the rows left out after the last learned one would have given
 
 
-def first_unseen_row(batches: Iterable[Batch], learned: Provenance) -> tuple[int, int]:
+def first_unseen_row(
+    batches: Iterable[Batch], learned: Provenance, span: Range | None = None
+) -> tuple[int, int]:
     """The row from which on the log is new to the bandit, perhaps past the end, and its length."""
     tracer, remembered, start = Provenance(), learned.marks[learned.marks != 0], 0
     bets = [_Bet(shift) for shift in (ACTION_BITS, ACTION_BITS + KEY_BITS)]
     unmet, log_chance, same_start = remembered, 0.0, False
     for batch in batches:
-        keys = np.array([action_key(action) for action in batch.actions])
+        keys = action_keys(batch, span)
         marks, checksums = np.zeros((2, len(batch)), np.int64)
         before, rewards = tracer.checksum, np.array(batch.rewards)
         tracer.trace(context_block(batch), keys[batch.chosen], rewards, marks, checksums)
@@ -44,6 +47,8 @@ def first_unseen_row(batches: Iterable[Batch], learned: Provenance) -> tuple[int
                 log_chance = _log_chance_of(np.diff(checksums, prepend=0)) * (size > len(batch))
         codes = keys % 2**ACTION_BITS
         chances = np.bincount(codes)[codes][batch.chosen] * probabilities_of(batch)
+        if span and span.bin_width:  # A density in a bin gives that bin's chance.
+            chances = span.bin_width * probabilities_of(batch)
         for bet in bets:
             bet.place(marks, remembered, chances, start)
         start += len(batch)

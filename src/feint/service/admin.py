@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from feint import explorers
-from feint.bandit import Learner
+from feint.api import Bandit
 from feint.service import changes, dashboard, versions
 from feint.service.follower import Follower, Status
 from feint.service.keys import Access, hash_of
@@ -93,7 +93,7 @@ class Admin:
             explorer = _text(fields, "explorer")
             source = f"the explorer {explorer or explorers.DEFAULT}"
             if existing is None:
-                bandit, settings = Learner(explorer=explorer or explorers.DEFAULT), Settings()
+                bandit, settings = Bandit(explorer=explorer or explorers.DEFAULT), Settings()
                 first = {"settings": settings.updated(fields), "started_from": source, **keys}
                 loop = changes.create_loop(ledger, name, _tried(bandit), **first)
             elif explorer and source != existing.started_from:
@@ -134,7 +134,7 @@ class Admin:
     def _import_model(self, ledger: Ledger, request: Request) -> Reply:
         loop = _loop(ledger, request)
         with refusing("InvalidModelImportFormat"):
-            bandit = _tried(Learner.from_bytes(request.body, source="The body"))
+            bandit = _tried(Bandit.from_bytes(request.body, source="The body"))
         changes.replace_model(ledger, loop, bandit, "uploaded")
         return self._take_up(ledger, loop)
 
@@ -201,7 +201,7 @@ class Admin:
             self.refresh()
         return DONE
 
-    def _served(self, ledger: Ledger, loop: Loop, *, learn: bool = True) -> Learner:
+    def _served(self, ledger: Ledger, loop: Loop, *, learn: bool = True) -> Bandit:
         follower = self._trainer.sync(ledger, loop.id, learn=learn)
         if (model := self._trainer.publisher.model(loop.id)) is None:
             raise changes.NoSuchLoop
@@ -249,7 +249,7 @@ def _text(fields: dict[str, Any], name: str) -> str | None:
     raise ValueError(f"{name} is a {type(value).__name__}. Give a string, or null for none.")
 
 
-def _tried(bandit: Learner) -> Learner:
+def _tried(bandit: Bandit) -> Bandit:
     """Refuse a bandit that cannot answer a rank request, and compile one that can."""
     rehearse(SerialisedModel.of(bandit).open())
     return bandit

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from feint.bandit import Learner
+from feint.api import Bandit
 from feint.service.progress import Progress
 from feint.service.replay import Replay
 from feint.service.tally import Tally
@@ -28,7 +28,7 @@ class NoSuchLoop(LookupError):
     pass
 
 
-def create_loop(ledger: Ledger, name: str, bandit: Learner, **fields: Any) -> Loop:
+def create_loop(ledger: Ledger, name: str, bandit: Bandit, **fields: Any) -> Loop:
     """Make a loop, or return the one that another replica has just made."""
     contents = bandit.to_bytes()
     with ledger.exclusively() as head:
@@ -91,7 +91,7 @@ def configure(ledger: Ledger, loop: Loop, changes: dict[str, Any]) -> Settings:
     return _retried(ledger, loop, attempt)
 
 
-def replace_model(ledger: Ledger, loop: Loop, bandit: Learner | None, reason: str) -> None:
+def replace_model(ledger: Ledger, loop: Loop, bandit: Bandit | None, reason: str) -> None:
     """Go on with the given bandit, or an untrained one. It learns the events that still wait.
 
     The model that it replaces is kept as a version.
@@ -106,7 +106,7 @@ def replace_model(ledger: Ledger, loop: Loop, bandit: Learner | None, reason: st
         is_kept = any(version.rounds == old.rounds for version in snapshots.versions()[:1])
         replay.learns = False
         replay.advance(ledger, now)
-        new = bandit or Learner(explorer=old.explorer)
+        new = bandit or Bandit(explorer=old.explorer)
         incoming = ledger.write_model(loop, new.to_bytes())
         with _new_generation(ledger, loop, replay) as head:
             progress = replay.progress
@@ -162,7 +162,7 @@ def apply_retention(ledger: Ledger, loop: Loop) -> None:
         _erase(ledger, loop, through)
 
 
-def forget_history(bandit: Learner, before: int | None) -> None:
+def forget_history(bandit: Bandit, before: int | None) -> None:
     pass
 
 
@@ -173,7 +173,7 @@ def _erase(ledger: Ledger, loop: Loop, through: int) -> None:
         snapshots = ledger.snapshots(loop)
         for version in snapshots.versions():
             if version.has_history:
-                bandit = Learner.from_bytes(snapshots.model(version.model))
+                bandit = Bandit.from_bytes(snapshots.model(version.model))
                 forget_history(bandit, None)
                 written = ledger.write_model(loop, bandit.to_bytes())
                 with ledger.exclusively():

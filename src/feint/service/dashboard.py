@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from feint.bandit import Learner
+from feint.api import Bandit
 from feint.reports.pages import render
 from feint.service import timeline
 from feint.service.follower import Follower, Status
@@ -26,7 +26,7 @@ def page(
     ledger: Ledger,
     follower: Follower,
     status: Status,
-    bandit: Learner | None,
+    bandit: Bandit | None,
     url: str,
     other_loops: list[str],
 ) -> str:

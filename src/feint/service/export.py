@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from feint.bandit import Learner
+from feint.api import Bandit
 from feint.formats.store import read_store
 from feint.service.publisher import apply_settings
 from feint.service.replay import Replay
@@ -23,7 +23,7 @@ def log_lines(store: str | Path) -> Iterator[str]:
     return _lines(History(store))
 
 
-def rebuild(store: str | Path) -> Learner:
+def rebuild(store: str | Path) -> Bandit:
     """Learn the model afresh from the ledger, without the latest snapshot."""
     while True:
         history = History(store)

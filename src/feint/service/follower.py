@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from feint.bandit import Learner
+from feint.api import Bandit
 from feint.service.progress import Progress, read_progress
 from feint.service.publisher import Publisher, SerialisedModel
 from feint.service.ranking import rehearse
@@ -118,7 +118,7 @@ class Follower:
         sent = self._offer(
             latest.generation,
             read_progress(latest),
-            lambda: Learner.from_bytes(snapshots.model(latest.model)),
+            lambda: Bandit.from_bytes(snapshots.model(latest.model)),
         )
         self._published_snapshot = latest.model
         return sent
@@ -168,7 +168,7 @@ class Follower:
             self.replay, self._published, self._published_snapshot = None, (-1, -1), None
             self._publisher.publish_model(self.loop.id, None)
 
-    def _offer(self, generation: int, progress: Progress, load: Callable[[], Learner]) -> bool:
+    def _offer(self, generation: int, progress: Progress, load: Callable[[], Bandit]) -> bool:
         if (generation, progress.rounds) <= self._published:
             return False
         model = SerialisedModel.of(load(), progress.integers)

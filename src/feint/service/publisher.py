@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from feint.bandit import Learner
+from feint.api import Bandit
 from feint.compiled import grown
 from feint.service.ranking import rehearse
 from feint.store.loops import Loop
@@ -36,7 +36,7 @@ class SerialisedModel(NamedTuple):
     arrays: list[Any]
 
     @classmethod
-    def of(cls, bandit: Learner, integers: Integers = frozenset()) -> Self:
+    def of(cls, bandit: Bandit, integers: Integers = frozenset()) -> Self:
         arrays: list[pickle.PickleBuffer] = []
         # With its seed each copy would repeat the last one's draws. With a wait of its own it would
         # learn from them, which is the ledger's job.
@@ -44,15 +44,15 @@ class SerialisedModel(NamedTuple):
         tree = pickle.dumps(state, protocol=5, buffer_callback=arrays.append)
         return cls(tree, integers, [array.raw() for array in arrays])
 
-    def open(self) -> Learner:
+    def open(self) -> Bandit:
         """A copy that shares nothing with this."""
         arrays = [grown(np.frombuffer(array, np.uint8)) for array in self.arrays]
-        bandit = Learner.__new__(Learner)
+        bandit = Bandit.__new__(Bandit)
         bandit.__setstate__(pickle.loads(self.tree, buffers=arrays))
         return bandit
 
 
-def apply_settings(bandit: Learner, settings: Settings) -> Learner:
+def apply_settings(bandit: Bandit, settings: Settings) -> Bandit:
     """Give a bandit the settings that bear on its decisions."""
     bandit.min_exploration = settings.exploration_percentage
     return bandit
@@ -139,7 +139,7 @@ class Subscription:
 
     def __init__(self, address: Any) -> None:
         self.loops: dict[str, Loop] = {}
-        self.models: dict[int, tuple[Learner, Integers]] = {}
+        self.models: dict[int, tuple[Bandit, Integers]] = {}
         self._parent = Client(address, authkey=current_process().authkey)
         self._by_id: dict[int, Loop] = {}
         self._edition, self._load_seconds = 0, 0.0

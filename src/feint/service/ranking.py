@@ -2,7 +2,7 @@
 
 from operator import attrgetter
 
-from feint.bandit import Learner
+from feint.api import Bandit
 from feint.service.protocol import (
     MultiSlotRankResponse,
     RankedAction,
@@ -23,7 +23,7 @@ from feint.store.requests import (
 )
 
 
-def decide(bandit: Learner, loop: Loop, question: Question, event_id: str) -> Event:
+def decide(bandit: Bandit, loop: Loop, question: Question, event_id: str) -> Event:
     """Draw an action for each slot. Every mode does, so the ledger takes only what can be read."""
     mode, draws = loop.settings.learning_mode, []
     taken: list[str] = []
@@ -72,7 +72,7 @@ def first_question(repeat: Question, stored: Event) -> Question:
     return first
 
 
-def learn_event(bandit: Learner, event: Event, rewards: list[float], integers: Integers) -> None:
+def learn_event(bandit: Bandit, event: Event, rewards: list[float], integers: Integers) -> None:
     """An apprentice is paid for agreeing with the baseline, whatever the reward was."""
     choices = drawn(event, read_question(event.request, event.is_multi_slot, integers))
     for choice, reward in zip(choices, rewards, strict=True):
@@ -82,7 +82,7 @@ def learn_event(bandit: Learner, event: Event, rewards: list[float], integers: I
         bandit.learn(choice.as_decision("", event.time / SECOND, None), reward)
 
 
-def rehearse(bandit: Learner, *, learn: bool = True) -> None:
+def rehearse(bandit: Bandit, *, learn: bool = True) -> None:
     """Load the bandit's kernels, so that no request waits for them."""
     decision = bandit.decide(None, {"a": {"price": 1.0}, "b": {}})
     if learn:

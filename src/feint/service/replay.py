@@ -9,7 +9,7 @@ from typing import Self
 
 import msgspec
 
-from feint.bandit import Learner
+from feint.api import Bandit
 from feint.service.order import SHORTEST_PAGE, Pending, Queue
 from feint.service.progress import read_progress
 from feint.service.ranking import learn_event
@@ -31,7 +31,7 @@ class Replay:
         self.position, self.progress = snapshot.position, read_progress(snapshot)
         self.due = 0  # when another event will be final, even with no new entry
         self._model, self._used = snapshot.model, ENTRIES_PER_STEP
-        self._bandit: Learner | None = None
+        self._bandit: Bandit | None = None
 
     @classmethod
     def from_origin(cls, ledger: Ledger, loop: Loop, *, learns: bool = True) -> Self:
@@ -50,10 +50,10 @@ class Replay:
         """Whether some events up to the position are final, but have not had their turn."""
         return self.due <= self.position
 
-    def bandit(self, ledger: Ledger) -> Learner:
+    def bandit(self, ledger: Ledger) -> Bandit:
         """The model, which is loaded only when it is first needed."""
         if self._bandit is None:
-            self._bandit = Learner.from_bytes(ledger.snapshots(self.loop).model(self._model))
+            self._bandit = Bandit.from_bytes(ledger.snapshots(self.loop).model(self._model))
         return self._bandit
 
     def snapshot(self, model: int) -> Snapshot:
@@ -131,7 +131,7 @@ class Replay:
         is_ignored = one.is_known or one.event.mode == "LoggingOnly" or self.loop.settings.frozen
         return bool(one.rewards) and not is_ignored
 
-    def _learn(self, bandit: Learner | None, event: Event, rewards: list[float]) -> None:
+    def _learn(self, bandit: Bandit | None, event: Event, rewards: list[float]) -> None:
         progress = self.progress
         progress.rounds += len(rewards)
         try:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from feint import explorers
-from feint.bandit import Learner
+from feint.api import Bandit
 from feint.service import changes
 from feint.store import schema
 from feint.store.ledger import Ledger
@@ -58,10 +58,10 @@ def open_store(
     return ledger.loops.again(loop)
 
 
-def _untrained(explorer: str) -> tuple[Learner, str]:
-    return Learner(explorer=explorer), f"the explorer {explorer}"
+def _untrained(explorer: str) -> tuple[Bandit, str]:
+    return Bandit(explorer=explorer), f"the explorer {explorer}"
 
 
-def _saved(path: Path) -> tuple[Learner, str]:
-    bandit = Learner.load(path)
+def _saved(path: Path) -> tuple[Bandit, str]:
+    bandit = Bandit.load(path)
     return bandit, f"a file with SHA-256 {hashlib.sha256(path.read_bytes()).hexdigest()}"

@@ -1,6 +1,6 @@
 """A loop's earlier models, which can be restored."""
 
-from feint.bandit import Learner
+from feint.api import Bandit
 from feint.service import changes
 from feint.service.progress import read_progress
 from feint.service.protocol import ModelVersion, Refusal, moment
@@ -14,7 +14,7 @@ def described(version: Version) -> ModelVersion:
     return ModelVersion(version.number, moment(version.date), version.reason, version.rounds)
 
 
-def keep(ledger: Ledger, loop: Loop, bandit: Learner) -> Version:
+def keep(ledger: Ledger, loop: Loop, bandit: Bandit) -> Version:
     snapshots, contents = ledger.snapshots(loop), bandit.to_bytes()
     with ledger.exclusively() as head:
         model = ledger.write_model(loop, contents).model
@@ -47,5 +47,5 @@ def contents(ledger: Ledger, loop: Loop, number: str) -> bytes:
 
 
 def restore(ledger: Ledger, loop: Loop, number: str) -> None:
-    bandit = Learner.from_bytes(contents(ledger, loop, number))
+    bandit = Bandit.from_bytes(contents(ledger, loop, number))
     changes.replace_model(ledger, loop, bandit, f"restored from version {number}")

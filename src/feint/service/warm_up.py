@@ -2,12 +2,12 @@
 
 import random
 
-from feint.bandit import Learner
+from feint.api import Bandit
 
 ROUNDS = 1500  # enough for each model's first refit
 
 
-def warm_up(bandit: Learner) -> None:
+def warm_up(bandit: Bandit) -> None:
     draw = random.Random(0)
     for number in range(ROUNDS):
         x = draw.random()
@@ -15,6 +15,6 @@ def warm_up(bandit: Learner) -> None:
         featured = {name: {"price": draw.random(), "kind": name} for name in "abc"}
         decision = bandit.decide(context, featured if number > ROUNDS // 2 else list(featured))
         bandit.learn(decision, float(draw.random() < x * (decision.action == "b")))
-    copy = Learner.from_bytes(bandit.to_bytes())
+    copy = Bandit.from_bytes(bandit.to_bytes())
     copy.rank(context, 2, featured)
     copy.summary()

@@ -1,10 +1,12 @@
 """What happened in each round of a task that was played."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from feint.bandit import Action, Learner, Stream
+from feint.api import Bandit
+from feint.bandit import Stream
 from feint.compiled import Floats, Ints
 
 
@@ -14,7 +16,7 @@ class Simulation:
     `rows` counts from 0 in the table, and `bandit` is the player as the last round left it.
     """
 
-    def __init__(self, name: str, bandit: Learner, played: Stream) -> None:
+    def __init__(self, name: str, bandit: Bandit, played: Stream) -> None:
         self.name, self.bandit = name, bandit
         self.rows: Ints = played.order
         self.probabilities: Floats = played.probabilities
@@ -22,7 +24,7 @@ class Simulation:
         self._played = played
 
     @cached_property
-    def actions(self) -> list[Action]:
+    def actions(self) -> list[Any]:
         """The action drawn in each round."""
         played = self._played
         offered = [action for offer in played.offers for action in offer.actions]

@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 
 from feint import explorers
-from feint.bandit import Learner, Stream, read_offer
+from feint.api import Bandit
+from feint.bandit import Range, Stream, read_offer
 from feint.bandit.driver import Progress
+from feint.compiled import Ints
 from feint.features import read_block
 from feint.formats import Table, read_table
 from feint.formats.table import columns_of
 from feint.models._checks import whole
+from feint.simulation.ranges import RangeTask
 from feint.simulation.result import Simulation
 
 
@@ -56,11 +59,7 @@ class Task:
         self, seed: int = 0, shuffle: bool = True, batch: int = 1, rounds: int | None = None
     ) -> Stream:
         """The rounds, not yet played, for `Learner.run`. The order depends on `seed` alone."""
-        rows = np.arange(len(self))
-        if shuffle:
-            np.random.default_rng(seed).shuffle(rows)
-        count = len(self) if rounds is None else whole("rounds", rounds)
-        return self._stream.replay(rows[:count], whole("batch", batch))
+        return self._stream.replay(_order(len(self), seed, shuffle, rounds), whole("batch", batch))
 
     def play(
         self,
@@ -75,16 +74,24 @@ class Task:
     ) -> Simulation:
         """Play with a fresh bandit. The options are those of `simulate`."""
         actions = self.table.actions or None
-        bandit = Learner(actions, explorer=explorer, min_exploration=min_exploration, seed=seed)
+        bandit = Bandit(actions, explorer=explorer, min_exploration=min_exploration, seed=seed)
         stream = self.stream(seed, shuffle, batch, rounds)
         bandit.run(stream, progress)
         return Simulation(self.table.name, bandit, stream)
+
+
+def _order(count: int, seed: int, shuffle: bool, rounds: int | None) -> Ints:
+    rows = np.arange(count)
+    if shuffle:
+        np.random.default_rng(seed).shuffle(rows)
+    return rows if rounds is None else rows[: whole("rounds", rounds)]
 
 
 def simulate(
     table: Any,
     *,
     label: str | None = None,
+    actions: Range | None = None,
     explorer: str | explorers.Explorer = explorers.DEFAULT,
     seed: int = 0,
     shuffle: bool = True,
@@ -101,10 +108,18 @@ def simulate(
     Rewards arrive together after each `batch` rounds, `rounds` stops early, and `progress` is
     called with the rounds done and their total.
 
+    With a `Range` as `actions`, `rewards` is a function of a context and a number. Or else `label`
+    names a column of numbers, and an action pays 1 less its distance, as a share of the range.
+
     >>> simulate("digits", explorer="linucb").mean_reward > 0.5
     True
     """
     explorers.make(explorer)  # A mistaken name should not wait for a large file.
+    if actions is not None:
+        task = RangeTask(table, actions, label, options)
+        bandit = Bandit(actions, explorer=explorer, min_exploration=min_exploration, seed=seed)
+        rows = _order(len(task), seed, shuffle, rounds)
+        return task.play(bandit, rows, whole("batch", batch), progress)
     table = read_table(table, label=label, **options)
     result = Task(table).play(
         explorer,

@@ -67,9 +67,12 @@ def run(
     bandits = {f"model {path}": load(path) for path in model or ()}
     if explorer != "":
         bandits["a new bandit"] = Bandit(explorer=explorer or explorers.DEFAULT, seed=seed)
+    # A grid's log is one of listed actions. A continuous range's has densities.
+    span = next((one.range for one in bandits.values() if one.range and not one.range.step), None)
+    names = [n for one in bandits.values() for n in (one.range.names if one.range else one.actions)]
     with _warnings_kept() as warnings, progress_bar("Replaying") as progress:
         found = survey(
-            log_options.read(command, [name for one in bandits.values() for name in one.actions]),
+            log_options.read(command, names, span),
             bandits,
             estimator=estimator,
             estimate_probabilities=estimate_probabilities,

@@ -59,7 +59,7 @@ def run(
         bandit = Bandit(explorer=explorers.DEFAULT if explorer is None else explorer, seed=seed)
     if min_exploration is not None:
         bandit.min_exploration = min_exploration
-    source = log_options.read(command, bandit.actions)
+    source = log_options.read(command, bandit.actions, bandit.range)
     names: dict[str, None] = {}
 
     def noted(batch: "Batch") -> "Batch":
@@ -73,10 +73,11 @@ def run(
     log_options.save_bandit(bandit, out, model)
     log_options.note_context(list(names), context)
     rows = bandit.rounds - before
+    actions = bandit.range.points() if bandit.range else bandit.actions
     if as_json:
-        result = {"rows": rows, "rounds": bandit.rounds, "actions": bandit.actions}
+        result = {"rows": rows, "rounds": bandit.rounds, "actions": actions}
         return print_json(result | {"context": list(names), "model": str(out)})
     print(
         f"Learned {rows:,} rows. {out} now holds {bandit.rounds:,} rounds and "
-        f"{len(bandit.actions):,} actions."
+        f"{len(actions):,} actions."
     )

@@ -15,10 +15,10 @@ def run(
 ) -> None:
     """Compile what deciding and learning need, so that no later start waits for it."""
     from feint import explorers
-    from feint.bandit import Learner
+    from feint.api import Bandit
     from feint.compiled.cache import folder
     from feint.service.warm_up import warm_up
 
-    for bandit in [Learner(explorer=name, seed=0) for name in explorer or [explorers.DEFAULT]]:
+    for bandit in [Bandit(explorer=name, seed=0) for name in explorer or [explorers.DEFAULT]]:
         warm_up(bandit)
     note(f"The compiled code is in {folder()}.")

@@ -65,6 +65,7 @@ class Committee(SGD):
         """Take in the round, for `score` and `teach`. It overwrites `turn.means`."""
         self.read(turn)
         self.shared.predict(turn)
+        turn.subtract_costs()
         for position in range(turn.offered):
             self.offsets[position] = turn.means[position] - PRIOR_MEAN
 

@@ -19,6 +19,8 @@ class PolicyMixture(ModelExplorer):
     `expected_rewards` and `explore=False`: it has no part in exploration.
     """
 
+    uses_estimates = False
+
     policies: PolicyClass
     history: PolicyHistory
     weights: Floats

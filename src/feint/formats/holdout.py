@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 
+from feint.bandit.decision import unit_hash
 from feint.bandit.lift import NO_UNIT, LiftAccumulator
-from feint.features.keys import action_key as unit_hash
-from feint.formats import Batch
+from feint.formats.log import Batch
 
 
 def holdout_sums(batches: Iterable[Batch]) -> LiftAccumulator:
@@ -19,7 +19,7 @@ def holdout_sums(batches: Iterable[Batch]) -> LiftAccumulator:
         if batch.units or batch.pages:
             names = zip(batch.units or unknown, batch.pages or unknown, strict=True)
             owners = (page if unit is None else unit for unit, page in names)
-            keys = (NO_UNIT if name is None else hashed(name) % 2**64 for name in owners)
+            keys = (NO_UNIT if name is None else hashed(name) for name in owners)
             units = np.fromiter(keys, np.uint64, len(batch))
         sums.add_many(units, held_out, batch.rewards, batch.weights)
     return sums
