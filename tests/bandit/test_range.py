@@ -91,11 +91,12 @@ def test_json_and_a_save_change_nothing(span):
     assert remote.lift() == direct.lift()
 
 
-def test_a_plain_table_fits_with_numbers_outside_the_range():
+@pytest.mark.parametrize("span", [Range(5, 50), Range(5, 50, step=1)], ids=repr)
+def test_a_plain_table_fits_even_between_a_grids_points(span):
     random = np.random.default_rng(0)
-    rows = [{"x": random.random(), "action": random.uniform(0, 60)} for _ in range(800)]
+    rows = [{"x": random.random(), "action": random.uniform(5, 50)} for _ in range(800)]
     rows = [row | {"reward": reward_of(row, row["action"])} for row in rows]
-    bandit = feint.Bandit(Range(5, 50), explorer=FAST, seed=0).fit(rows)
+    bandit = feint.Bandit(span, explorer=FAST, seed=0).fit(rows)
     assert bandit.rounds == 800
     assert best_actions(bandit) == pytest.approx([17, 21, 25, 29, 33], abs=4)
 

@@ -11,7 +11,7 @@ from feint.formats.log import Batch
 from feint.formats.messages import quoted
 from feint.formats.table import Action, Integers
 
-# A logged number outside the range, or between a grid's points, still shapes the curve.
+# A logged number that is not on offer, such as one between a grid's points, still shapes the curve.
 _OTHER = "other"
 
 
