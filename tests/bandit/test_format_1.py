@@ -9,6 +9,7 @@ import pytest
 from bandit import stored_cases as cases
 
 import feint
+from feint.bandit import maintenance
 
 FOLDER = Path(__file__).parent / "stored" / "format-1"
 NAMES = sorted(path.name.removesuffix(".feint.xz") for path in FOLDER.glob("*.feint.xz"))
@@ -68,3 +69,22 @@ def test_weights_play_as_well_as_they_did(name, tmp_path):
     (path := tmp_path / "weights.json").write_bytes(data)
     bandit = feint.Bandit(cases.GARMENTS, explorer=f"{name}:weights={path}", seed=said["seed"])
     assert cases.play(bandit, cases.weather, 0, said["rounds"]) >= said["mean_reward"] - SLACK
+
+
+@pytest.mark.parametrize("name", ["epsilon-greedy", "linucb-settings", "bagging", "own-model"])
+def test_a_model_that_still_exists_answers_exactly_as_it_did(name):
+    data, said = stored(f"{name}.feint")
+    bandit = feint.Bandit.from_bytes(feint.Bandit.from_bytes(data).to_bytes())
+    for probe in said["probes"]:
+        for answer in ("probabilities", "expected_rewards"):
+            expected = pytest.approx(dict(probe[answer]), abs=1e-6)
+            assert getattr(bandit, answer)(probe["context"]) == expected
+
+
+@pytest.mark.parametrize("name", ["epsilon-greedy", "epsilon-greedy-fitted", "linucb-evictions"])
+def test_a_file_without_a_history_gets_one_that_a_rebuild_can_use(name):
+    data, said = stored(f"{name}.feint")
+    bandit = feint.Bandit.from_bytes(data)
+    maintenance.rebuild(bandit._driver.engine)
+    run = getattr(cases, said["task"]), said["rounds"], said["test_rounds"]
+    assert cases.play(bandit, *run, learn=False) >= said["mean_reward_of_best"] - SLACK

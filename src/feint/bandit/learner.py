@@ -6,15 +6,15 @@ import threading
 import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import deepcopy
-from datetime import timedelta
-from math import isfinite
+from datetime import datetime, timedelta
+from math import inf, isfinite
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from feint import explorers
-from feint.bandit import storage
+from feint.bandit import maintenance, storage
 from feint.bandit.decision import Decision
 from feint.bandit.driver import Driver, Progress
 from feint.bandit.engine import Engine
@@ -25,7 +25,7 @@ from feint.bandit.provenance import Provenance
 from feint.bandit.rewards import checked_number, checked_reward, checked_rewards
 from feint.bandit.stream import Stream
 from feint.bandit.summary import Summary, summarise
-from feint.bandit.waiting import Waiting
+from feint.bandit.waiting import Waiting, seconds_of
 from feint.compiled.bits import RandomStream
 from feint.features import Row, context_of, refuse_infinite
 from feint.features.reader import walk
@@ -58,7 +58,8 @@ class Learner:
         if isinstance(explorer, explorers.Explorer) and explorer.has_learned:
             (explorer,) = explorer.origin
         own = explorers.make(explorer)
-        own.origin = (deepcopy(explorer),)  # In a tuple, so that it does not count as a child.
+        # In a tuple, so that it does not count as a child. A file of weights may not stay.
+        own.origin = (deepcopy(own if "weights" in str(explorer) else explorer),)
         waiting = None if wait is None else Waiting(wait, default_reward)
         engine = Engine(own, seed)
         self._start(engine, actions, seed is not None, waiting)
@@ -231,6 +232,13 @@ class Learner:
         with self._lock:
             return summarise(deepcopy(self._driver.engine), self._offer)
 
+    def forget_history(self, before: float | datetime | None = None) -> None:
+        """Keep what was learned, but no context of a decision made `before` a time, or of any."""
+        until = inf if before is None else seconds_of(before)
+        with self._lock, uninterrupted():
+            self._latest = None
+            maintenance.forget_history(self._driver.engine, until)
+
     def _state(self) -> dict[str, Any]:
         actions = self._offer.as_given() if self._offer else None
         engine, waiting = self._driver.engine, self._waiting
@@ -248,8 +256,6 @@ class Learner:
     @classmethod
     def from_bytes(cls, data: bytes, *, seed: int | None = None, source: str = "The model") -> Self:
         state = storage.parse(data, source)
-        if "engine" not in state:
-            raise ValueError(f"{source} was saved by feint, but is not a bandit.")
         if seed is not None:
             state["engine"].sampler = RandomStream(whole("seed", seed, least=0))
             state["seeded"] = True

@@ -1,5 +1,7 @@
 """What the engine's kernels hand back to Python: growing, evicting, rescaling and rebuilding."""
 
+from typing import Any
+
 import numpy as np
 
 from feint import explorers
@@ -7,7 +9,10 @@ from feint.bandit.engine import FEW_ACTIONS, Engine
 from feint.bandit.offer import Offer
 from feint.bandit.reorder import NEVER
 from feint.compiled import Ints
-from feint.models._history import CONTEXT, HELD, UNSEEN
+from feint.models import Model
+from feint.models._history import CONTEXT, HELD, OFFER, OFFER_END, UNSEEN
+from feint.saving.fitted import parts_of
+from feint.saving.forgetting import swap_rounds
 
 # A first reward this many ranges away would leave the unit scale no digits for the others.
 _ABSURD, _SETTLED = 1e9, 20
@@ -89,10 +94,9 @@ def use_action_features(engine: Engine) -> None:
     engine.recompile()
 
 
-def rebuild(engine: Engine) -> None:
-    """Replace the explorer by a fresh one that has learned the history, in the decisions' order."""
-    turn, history, origin = engine.turn, engine.turn.history, engine.explorer.origin
-    explorer = explorers.make(origin[0])
+def renew_explorer(engine: Engine, origin: tuple[Any, ...]) -> None:
+    """Replace the explorer by an untrained one, with room for all that the engine knows."""
+    turn, explorer = engine.turn, explorers.make(origin[0])
     explorer.origin, explorer.has_learned = origin, engine.rewards > 0
     engine.replace("explorer", explorer)
     explorer.resize(turn.features.vocabulary.capacity, turn.known_actions.capacity)
@@ -100,6 +104,11 @@ def rebuild(engine: Engine) -> None:
         use_action_features(engine)
     engine.recompile()
 
+
+def rebuild(engine: Engine) -> None:
+    """Replace the explorer by a fresh one that has learned the history, in the decisions' order."""
+    renew_explorer(engine, engine.explorer.origin)
+    turn, history, explorer = engine.turn, engine.turn.history, engine.explorer
     # The explorer sees the tallies grow as they once did. The exact ones then come back.
     exact = turn.rounds, turn.plays, turn.reward_means, turn.reward_squares
     waits = turn.delay, engine.undecided
@@ -114,3 +123,37 @@ def rebuild(engine: Engine) -> None:
             explorer.upkeep(turn)
     turn.rounds, turn.plays, turn.reward_means, turn.reward_squares = exact
     turn.delay, engine.undecided = waits
+
+
+def relearn(engine: Engine, reads_contexts: bool) -> None:
+    """`rebuild`. The history has no raw contexts: if they may be read, only a model learns it."""
+    explorer = engine.explorer
+    model = getattr(explorer.origin[0], "model", None)
+    if not reads_contexts:
+        rebuild(engine)
+    elif isinstance(model, Model) and not model.plain:
+        renew_explorer(engine, (explorers.ModelExplorer(model),))
+        rebuild(engine)
+        explorer.replace("model", engine.explorer.children()["model"])
+        engine.replace("explorer", explorer)
+        engine.recompile()
+
+
+def forget_history(engine: Engine, before: float) -> None:
+    """Make the rounds before a time synthetic, and renew the explorer's own copies of contexts."""
+    turn, history, parts = engine.turn, engine.turn.history, list(parts_of(engine.explorer))
+    if not swap_rounds(turn, before):
+        return
+    engine.untouched = False
+    engine.buffer.index(history)
+    if any(getattr(part, "keeps_contexts", False) for part in parts) and not turn.raw.was_read:
+        return rebuild(engine)
+    first, last = history.spans[history.size - 1, [OFFER, OFFER_END]]
+    turn.offered = max(last - first, 1)
+    turn.rows[: last - first] = history.offers[first:last]
+    for part in parts:
+        if hurry := getattr(type(part), "hurry", None):  # Its kernel's landmarks are contexts.
+            hurry(part, basis=True)
+    for part in parts:
+        if isinstance(part, Model) and part.refits:
+            part.upkeep(turn)

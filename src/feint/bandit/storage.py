@@ -1,136 +1,265 @@
-"""The saved form of a bandit: a safetensors file of arrays, one of which is JSON for the rest.
+"""The schema of a saved bandit: its settings, its observations, and fitted state.
 
-Kernels trust their state, so a checksum covers every byte. Loading never imports or runs what a
-file names, apart from feint's own modules and, for a policy class that holds one, scikit-learn's.
+Fitted state of this revision resumes exactly. Any other, or one that fails its checks, is rebuilt
+from the observations. Loading never imports or runs what a file names, apart from feint's own
+modules and, for a policy class that holds one, scikit-learn's.
 """
 
-import hashlib
-import json
+import logging
 import os
 import secrets
-from functools import cache
-from importlib import import_module
+from collections.abc import Callable
+from copy import deepcopy
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
-from feint import explorers, models
+from feint import explorers
+from feint.bandit import maintenance
+from feint.bandit.engine import Engine
+from feint.bandit.offer import read_offer
+from feint.bandit.sequence import CONTINUES, MOST_STREAMS
 from feint.bandit.waiting import Waiting
-from feint.compiled import Part, grown
+from feint.compiled import grown
+from feint.features.names import anonymous
+from feint.models._checks import share
+from feint.models._history import HELD
+from feint.models.prior import PriorModel
+from feint.saving import file, fitted, recipes
+from feint.saving.checks import ANY, COUNT, Limits, check, within
+from feint.saving.limits import LIMITS, each, is_list
 
 FORMAT_VERSION = 2
-_TREE, _CHECKSUM = "feint", "checksum"
-_SCALARS = frozenset((type(None), bool, int, float, str))
-_dtype_name = cache(str)
 
 
-def _describe(value: Any, path: str, arrays: dict[str, Any]) -> Any:
-    """`value` as JSON, with its arrays moved to `arrays`."""
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":
-        arrays[path] = np.asarray(value, order="C")
-        return {"array": path}
-    if isinstance(value, list | tuple):
-        items = list(value)
-        if not _SCALARS.issuperset(map(type, items)):
-            items = [_describe(item, f"{path}.{i}", arrays) for i, item in enumerate(items)]
-        return items if isinstance(value, list) else {"tuple": items}
-    if isinstance(value, dict):
-        return {"dict": _describe([list(item) for item in value.items()], path, arrays)}
-    if isinstance(value, Waiting):
-        kept = np.frombuffer(value.to_bytes(), np.uint8)
-        return {"waiting": _describe([value.wait, value.default_reward, kept], path, arrays)}
-    if isinstance(value, Part):
-        state = value.__getstate__()
-        described = {name: _describe(state[name], f"{path}.{name}", arrays) for name in state}
-        return {"part": value.class_name, "state": described}
-    raise TypeError(
-        f"{path} is a {type(value).__name__}, which a saved bandit cannot hold. Keep state in "
-        "numbers, strings, arrays, lists and dicts, or pickle the bandit."
-    )
+def _as_it_is(value: Any) -> Any:
+    return value
 
 
-def _rebuild(node: Any, arrays: dict[str, Any]) -> Any:
-    if isinstance(node, list):
-        plain = _SCALARS.issuperset(map(type, node))
-        return node if plain else [_rebuild(item, arrays) for item in node]
-    if not isinstance(node, dict):
-        return node
-    if "array" in node:
-        return grown(arrays[node["array"]])
-    if "waiting" in node:
-        wait, default_reward, kept = _rebuild(node["waiting"], arrays)
-        waiting = Waiting(wait, default_reward)
-        waiting.restore(kept.tobytes())
-        return waiting
-    if "part" not in node:
-        ((kind, items),) = node.items()
-        return (tuple if kind == "tuple" else dict)(_rebuild(items, arrays))
-    part = Part.__new__(_class_named(node["part"]))
-    part.__setstate__({name: _rebuild(value, arrays) for name, value in node["state"].items()})
-    return part
+# By key of `Learner._state`: to plain data, and back with checks.
+SETTINGS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "actions": (_as_it_is, lambda given: given if given is None or read_offer(given) else None),
+    "seeded": (_as_it_is, bool),
+    "controls": (_as_it_is, _as_it_is),  # Checked by whoever takes them.
+    "waiting": (
+        lambda w: None if w is None else [w.wait, w.default_reward],
+        lambda w: w and Waiting(*w),
+    ),
+}
 
 
-def _class_named(name: str) -> type[Part]:
-    modules = [
-        f"{package.__name__}.{module.replace('-', '_')}"
-        for package in (() if name in Part.classes else (explorers, models))
-        for module in package.names()
-    ]
-    # Some take a second to import, so the one that is named like the class comes first.
-    for module in sorted(modules, key=lambda one: not one.replace("_", "").endswith(name.lower())):
-        if name not in Part.classes:
-            import_module(module)
-    if name not in Part.classes:
-        raise ValueError(f"it needs the class {name}. Import its module before loading")
-    return Part.classes[name]
+def _section(name: str, path: str, alike: str = "", **renamed: str) -> dict[str, str]:
+    """When an attribute is renamed, its name in the file stays, and moves to `renamed`."""
+    names = {one: one for one in alike.split()} | renamed
+    return {f"{name}.{one}": f"{path}.{attribute}".lstrip(".") for one, attribute in names.items()}
 
 
-def _checksum(arrays: dict[str, Any]) -> bytes:
-    digest = hashlib.sha256()
-    for name, array in sorted(arrays.items()):
-        digest.update(f"{name}{_dtype_name(array.dtype)}{array.shape}".encode())
-        digest.update(array.reshape(-1))
-    return digest.digest()
+def _encoder(name: str, path: str) -> dict[str, str]:
+    return {
+        **_section(name, path, "uses naming rounds alert has_counter", names="_names"),
+        **_section(name, path, fields="field_keys", seen_once="sighted"),
+        **_section(name, f"{path}.vocabulary", "keys last_used end"),
+        **_section(name, f"{path}.scaler", "scales windows trends counters"),
+        **_section(name, f"{path}.scaler.units", unit_factors="factors", unit_logs="logs"),
+    }
+
+
+# By name in the file, the attribute of the engine. One that a file lacks keeps its fresh value.
+OBSERVATIONS = {
+    **_section("rewards", "", "outliers", count="rewards", since_decision="undecided"),
+    **_section("rewards", "turn", "delay", lowest="low", highest="high", learned="rounds"),
+    **_section("tallies", "turn", "plays", means="reward_means", squares="reward_squares"),
+    **_section("actions", "turn.known_actions", "keys last_used end"),
+    "actions.names": "turn.action_names",
+    "context.columns": "columns",
+    "context.held": "turn.raw",
+    **_encoder("context", "turn.features"),
+    **_encoder("action_features", "turn.action_features.encoder"),
+    **_section("action_features", "turn.action_features", "present", learned="rounds"),
+    **_section(
+        "action_features", "turn.action_features.comparisons", "vector_pairs category_pairs"
+    ),
+    **_section("history", "turn.history", "size entries offered room budget stride spans slots"),
+    **_section("history", "turn.history", "values offers rows orders streams serials states"),
+    **_section("history", "turn.history", "rewards probabilities times counts weights inflations"),
+    "history.prior_scores": "turn.history.offsets",
+    **_section("streams", "buffer.streams", "table count others clock decided"),
+    **_section("reorder", "buffer", "heap held held_entries undo_from undone_lag"),
+    **_section("lateness", "buffer.lateness", "moments informative lag earlier_lag window"),
+    **_section("lateness", "buffer.lateness", "since_late unbroken skips held_total held_positive"),
+    **_section("provenance", "provenance", "rows checksum recent marks"),
+    **_section("random.decisions", "sampler", "key draws"),
+    **_section("random.learning", "turn.random", "key draws"),
+}
+
+
+def _engine_limits(engine: Engine, twin: Engine) -> dict[str, Any]:
+    history, buffer = engine.turn.history, engine.buffer
+    held = np.flatnonzero(history.states[: history.size] == HELD)
+    return each(COUNT, "outliers undecided") | {
+        "columns": is_list(list(engine.columns), len(engine.columns), str),
+        "rewards": engine.rewards in COUNT
+        and buffer.held == len(held)
+        and np.array_equal(np.sort(buffer.heap[: buffer.held]), held)
+        and within(history.streams, range(-1, MOST_STREAMS)),
+    }
+
+
+_LIMITS: Limits = {
+    **LIMITS,
+    "Engine": _engine_limits,
+    "Provenance": lambda part, twin: each(ANY, "checksum recent marks") | {"rows": COUNT},
+    "Streams": lambda part, twin: (
+        each(ANY, "others clock decided")
+        | {
+            "table": part.table.shape == twin.table.shape
+            and within(part.table[:, CONTINUES], range(MOST_STREAMS)),
+            "count": range(1, MOST_STREAMS + 1),
+        }
+    ),
+    "Lateness": lambda part, twin: (
+        each(ANY, "lag earlier_lag window since_late unbroken") | each(ANY, "skips held_positive")
+    ),
+    "ReorderBuffer": lambda part, twin: (
+        each(ANY, "held held_entries undo_from undone_lag") | {"heap": True}
+    ),
+}
+
+
+def _by_owner(engine: Engine) -> dict[Any, dict[str, str]]:
+    owners: dict[Any, dict[str, str]] = {}
+    for name, path in OBSERVATIONS.items():
+        owner, _, attribute = path.rpartition(".")
+        owners.setdefault(attrgetter(owner)(engine) if owner else engine, {})[name] = attribute
+    return owners
 
 
 def dump(state: dict[str, Any]) -> bytes:
-    arrays: dict[str, Any] = {}
-    tree = {name: _describe(value, name, arrays) for name, value in state.items()}
-    # The standard module, because it keeps infinities and NaN.
-    text = json.dumps({"version": FORMAT_VERSION, "state": tree})
-    arrays[_TREE] = np.frombuffer(text.encode(), np.uint8)
-    arrays[_CHECKSUM] = np.frombuffer(_checksum(arrays), np.uint8)
-    return safetensors.numpy.save(arrays)
+    """From `Learner._state`."""
+    engine, arrays, observed = state["engine"], file.Arrays(), {}
+    explorer, (origin,) = engine.explorer, engine.explorer.origin
+    settings = {name: SETTINGS[name][0](state[name]) for name in state if name != "engine"}
+    settings["min_exploration"] = engine.min_exploration
+    settings["prior"] = engine.turn.prior and engine.turn.prior.text
+    settings["explorer"] = explorer if isinstance(origin, str) else origin
+    for owner, names in _by_owner(engine).items():
+        values = {"columns": ()} | owner.__getstate__()
+        observed |= {name: values[attribute] for name, attribute in names.items()}
+    observed["reorder.heap"] = engine.buffer.heap[: engine.buffer.held]
+    if held := observed["context.held"]:
+        observed["context.held"] = {key: anonymous(context) for key, context in held.items()}
+    if state["waiting"] is not None:
+        observed["open_decisions"] = np.frombuffer(state["waiting"].to_bytes(), np.uint8)
+    tree = {
+        "version": FORMAT_VERSION,
+        "settings": file.encode_each(settings, "settings", arrays, recipes.describe),
+        "observations": file.encode_each(observed, "observations", arrays),
+        "revision": fitted.revision(explorer),
+        "fitted": fitted.describe(explorer, "fitted", arrays),
+    }
+    return file.pack(tree, arrays)
 
 
 def parse(data: bytes, source: str) -> dict[str, Any]:
-    try:
-        arrays = safetensors.numpy.load(data)
-        intact = arrays.pop(_CHECKSUM).tobytes() == _checksum(arrays)
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
-        intact = False
-    if not intact:
-        raise ValueError(
-            f"{source} is damaged, or was not saved by feint. Restore it from a copy, or make it "
-            "again."
-        )
-    tree = json.loads(arrays[_TREE].tobytes())
+    """What `Learner._start` takes."""
+    tree, arrays = file.unpack(data, source)
     if tree["version"] > FORMAT_VERSION:
         raise ValueError(
             f"{source} has format version {tree['version']}, but this feint reads up to "
             f"{FORMAT_VERSION}. Upgrade feint."
         )
     try:
-        return {name: _rebuild(node, arrays) for name, node in tree["state"].items()}
-    except ValueError as error:
+        return _migrate(tree, arrays) if tree["version"] == 1 else _read(tree, arrays, source)
+    except ImportError:
+        raise
+    except fitted.MissingClass as error:
         raise ValueError(f"{source} cannot be loaded: {error}.") from None
+    except Exception as error:  # Whatever a file with a valid checksum and wrong contents raises.
+        raise ValueError(
+            f"{source} is not a bandit as feint saves one ({error}). Restore it from a copy."
+        ) from error
+
+
+def _state(settings: dict[str, Any]) -> dict[str, Any]:
+    given = ["actions", "seeded", "waiting", *(name for name in SETTINGS if name in settings)]
+    return {name: SETTINGS[name][1](settings[name]) for name in given}
+
+
+def _read(tree: dict[str, Any], arrays: file.Arrays, source: str) -> dict[str, Any]:
+    settings = file.decode_each(tree["settings"], arrays, recipes.restore)
+    observed = file.decode_each(tree["observations"], arrays)
+    state = _state(settings)
+    engine = Engine(explorers.make("uniform"), 0)
+    for owner, names in _by_owner(engine).items():
+        owner.__setstate__({to: observed[name] for name, to in names.items() if name in observed})
+    _check_observations(engine)
+    if (prior := settings.get("prior")) is not None:
+        engine.turn.prior, engine.turn.has_prior = PriorModel(prior), True
+    _install(engine, settings["explorer"], settings["min_exploration"])
+    if state["waiting"] is not None:
+        state["waiting"].restore(observed["open_decisions"].tobytes())
+    twin = engine.explorer
+    if tree["revision"] == fitted.revision(twin):
+        try:
+            explorer = fitted.restore(tree["fitted"], arrays)
+            check(explorer, twin, _LIMITS, "explorer")
+        except (fitted.MissingClass, ImportError):
+            raise
+        except Exception as error:
+            warning = "%s has a model that cannot resume (%s), so it is rebuilt from its history."
+            logging.getLogger("feint").warning(warning, source, error)
+        else:
+            explorer.origin = twin.origin
+            engine.replace("explorer", explorer)
+            return state | {"engine": engine}
+    maintenance.relearn(engine, engine.turn.raw.was_read)
+    return state | {"engine": engine}
+
+
+def _migrate(tree: dict[str, Any], arrays: file.Arrays) -> dict[str, Any]:
+    from feint.saving import format_1
+
+    saved = format_1.read(tree, arrays)
+    old, engine = saved["engine"], Engine(explorers.make("uniform"), 0)
+    state = _state(saved | {"waiting": None})
+    format_1.observe(old, engine)
+    _check_observations(engine)
+    _install(engine, format_1.untrained(old.explorer), old.min_exploration)
+    twin, turn, relearns = deepcopy(engine.explorer), engine.turn, format_1.must_relearn(old)
+    if not relearns:
+        format_1.take_over(old.explorer, engine.explorer, turn)
+        check(engine.explorer, twin, _LIMITS, "explorer")
+    format_1.fill_history(old, engine.explorer, turn, state["actions"])
+    check(turn, Engine(explorers.make("uniform"), 0).turn, _LIMITS, "observations")
+    engine.buffer.index(turn.history)
+    if relearns:
+        maintenance.relearn(engine, engine.pauses)
+        format_1.take_over(old.explorer, engine.explorer, turn)
+        check(engine.explorer, twin, _LIMITS, "explorer")
+    return state | {"engine": engine}
+
+
+def _check_observations(engine: Engine) -> None:
+    """Then what is derived from them is made."""
+    check(engine, Engine(explorers.make("uniform"), 0), _LIMITS, "observations")
+    turn, buffer = engine.turn, engine.buffer
+    buffer.heap = grown(buffer.heap, len(turn.history.rows))
+    for owner in (turn.features, turn.action_features.encoder):
+        owner.vocabulary._index()
+    turn.known_actions._index()
+
+
+def _install(engine: Engine, origin: explorers.Explorer, min_exploration: float) -> None:
+    """Give the engine an untrained explorer of the right size."""
+    if not isinstance(origin, explorers.Explorer):
+        raise TypeError("it has no explorer")
+    engine.min_exploration = share("min_exploration", min_exploration)
+    maintenance.renew_explorer(engine, (origin,))
+    engine.pauses = engine.explorer.compiled_type is None
+    if engine.explorer.refits:
+        engine.turn.history.lengthen()
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:

@@ -16,11 +16,10 @@ from feint.bandit.decision import Decision
 from feint.bandit.lift import BUCKETS
 from feint.bandit.offer import Action, Offer, read_offer
 from feint.features import Row
+from feint.features.identifiers import without_ids
 from feint.models._checks import finite, positive
 
 MOST_OPEN = 1_000_000
-_SMALLEST_ID = 4096.0
-_ID_BITS = np.int64(-1 << 40)  # The sign, the exponent and 12 bits more.
 
 
 def seconds_of(time: Any) -> float:
@@ -39,15 +38,8 @@ def seconds_of(time: Any) -> float:
 def _without_ids(row: Row) -> Row:
     """Large whole numbers lose their last digits at once, so that a saved copy learns the same."""
     values = np.frombuffer(row[1])
-    large = np.abs(values) > _SMALLEST_ID
-    if not large.any():
-        return row
-    ids = large & (values == np.floor(values)) & (np.frombuffer(row[0], np.int64) & 1 == 0)
-    return (
-        row[0],
-        np.where(ids, values.view(np.int64) & _ID_BITS, values.view(np.int64)).tobytes(),
-        row[2],
-    )
+    kept = without_ids(np.frombuffer(row[0], np.int64), values)
+    return row if kept is values else (row[0], kept.tobytes(), row[2])
 
 
 class _Stored(msgspec.Struct):

@@ -50,8 +50,8 @@ class ActionFeatures(Part):
         self.encoder.vocabulary.budget = _BUDGET
         self.starts = scratch_zeros([most_actions + 1], int)
         self.terms = scratch_zeros((most_actions, TERMS), np.float32)
-        self.context_scores, self.action_scores = scratch_zeros((2, MAX_FEATURES), float)
-        self.reserve(MAX_FEATURES)
+        self.context_scores, self.action_scores = scratch_zeros((2, MAX_FEATURES + 8), float)
+        self.reserve(MAX_FEATURES + 8)
 
     def reserve(self, entries: int) -> None:
         self.slots = scratch_zeros([entries], int)

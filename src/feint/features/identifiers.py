@@ -3,8 +3,13 @@
 import re
 from functools import lru_cache
 
+import numpy as np
+
+from feint.compiled import Floats, Ints
 from feint.features.words import words_of
 
+_SMALLEST_ID = 4096.0
+_ID_BITS = np.int64(-1 << 40)  # The sign, the exponent and 12 bits more.
 _MOST_WORDS = 3
 _MOST_CHARACTERS = 40
 _PEOPLE = "user|customer|client|member|account|visitor|patient|employee|person|subscriber|session"
@@ -43,3 +48,12 @@ def without_addresses(text: str) -> str:
     if "@" not in text and "://" not in text:
         return text
     return " ".join("" if _ADDRESS.match(part[:256]) else part for part in text.split())
+
+
+def without_ids(keys: Ints, values: Floats) -> Floats:
+    """Entries' values, with the last digits of large whole numbers dropped."""
+    large = np.abs(values) > _SMALLEST_ID
+    if not large.any():
+        return values
+    ids, bits = large & (values == np.floor(values)) & (keys & 1 == 0), values.view(np.int64)
+    return np.where(ids, bits & _ID_BITS, bits).view(float)

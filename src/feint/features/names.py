@@ -15,7 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feint.features import keys
-from feint.features.identifiers import is_identifier, is_personal, is_sentence, without_addresses
+from feint.features.identifiers import (
+    is_identifier,
+    is_personal,
+    is_sentence,
+    without_addresses,
+    without_ids,
+)
 from feint.features.reader import Context, Row, category_code, context_of, read_context
 from feint.features.words import words_of
 
@@ -75,6 +81,22 @@ def safe_name(path: str, category: str | None = None) -> str | None:
         return path
     is_secret = is_personal(path) or is_identifier(category) or is_sentence(category)
     return f"{path}={_WITHHELD if is_secret else category}"
+
+
+def anonymous(context: Any, path: str = "") -> Any:
+    """A raw context, with whatever may identify somebody withheld or rounded."""
+    if isinstance(context, dict):
+        kept = (key for key in context if not _is_identifying_key(str(key)))
+        return {key: anonymous(context[key], str(key)) for key in kept}
+    if isinstance(context, list):
+        return [anonymous(item, path) for item in context]
+    if isinstance(context, str):
+        return context if safe_name(path, context) == f"{path}={context}" else _WITHHELD
+    if context is None or isinstance(context, bool):
+        return context
+    values = np.array(context, float, ndmin=1)
+    rounded = without_ids(np.zeros(values.shape, int), values)
+    return context if rounded is values else rounded if np.ndim(context) else rounded.item()
 
 
 def named_entry(name: str, known_as: int) -> tuple[int, float] | None:

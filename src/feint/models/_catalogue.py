@@ -34,7 +34,9 @@ class Catalogue(Generic[Member]):
         """Every name, in alphabetical order."""
         return list(_public_modules(self.package))
 
-    def _member(self, name: str) -> type[Member]:
+    def member(self, name: str) -> type[Member]:
+        if name not in self.names():
+            raise unknown(self.kind, name, self.names())
         module = import_module(f"{self.package}.{name.replace('-', '_')}")
         classes = (value for value in vars(module).values() if inspect.isclass(value))
         return next(
@@ -43,7 +45,7 @@ class Catalogue(Generic[Member]):
 
     def class_called(self, class_name: str) -> type[Member]:
         for name in self.names() if class_name[:1].isupper() else ():
-            if (member := self._member(name)).__name__ == class_name:
+            if (member := self.member(name)).__name__ == class_name:
                 return member
         raise AttributeError(f"module {self.package!r} has no attribute {class_name!r}")
 
@@ -57,9 +59,7 @@ class Catalogue(Generic[Member]):
                 f"{self.package}.{self.base.__name__}."
             )
         name, _, settings = (part.strip() for part in recipe.partition(":"))
-        if name not in self.names():
-            raise unknown(self.kind, name, self.names())
-        member = self._member(name)
+        member = self.member(name)
         return member(**_arguments(member, name, settings))
 
 

@@ -10,7 +10,9 @@ import math
 import numpy as np
 
 from feint.compiled import Floats, Floats2, Ints, Scratch, grown, kernel
+from feint.compiled.fields import scratch_zeros
 from feint.compiled.lanes import LANES, dot, load, multiply_add, root, spread, store, total
+from feint.features import MAX_FEATURES
 from feint.models._base import Model
 from feint.models._catalogue import unknown
 from feint.models._checks import positive
@@ -38,16 +40,17 @@ class SGD(Model):
             raise unknown("target", target, TARGETS)
         self.target, self.rate = TARGETS.index(target), positive("rate", rate)
         self.weights, self.squares = np.zeros((2, 0, 0))
+        self.steps = scratch_zeros([MAX_FEATURES + LANES], float)
 
     @property
     def needs_probabilities(self) -> bool:
         return self.target != DIRECT
 
     def resize(self, features: int, actions: int) -> None:
-        width = min(features, _MOST_WEIGHTS // actions)
+        width = min(features, max(_MOST_WEIGHTS // actions, LANES))
         self.weights = grown(self.weights, actions, width)
         self.squares = grown(self.squares, actions, width, fill=1.0)
-        self.dense, self.steps = grown(np.zeros((2, 0)), 2, features)
+        self.dense = grown(np.zeros(0), features)
 
     def forget(self, slots: Ints, rows: Ints) -> None:
         own = slots[slots < self.weights.shape[1]]

@@ -11,7 +11,7 @@ from feint.api import Bandit
 from feint.service.progress import Progress
 from feint.service.replay import Replay
 from feint.service.tally import Tally
-from feint.store.clock import DAY
+from feint.store.clock import DAY, SECOND
 from feint.store.ledger import FOREVER, TABLES, Head, Ledger
 from feint.store.loops import Loop
 from feint.store.requests import integers_among
@@ -129,7 +129,7 @@ def delete_log(ledger: Ledger, loop: Loop) -> None:
         replay = _caught_up(ledger, loop)
         progress = replay.progress
         progress.cursor, progress.open, progress.tally = replay.position, [], Tally()
-        forget_history(replay.bandit(ledger), None)
+        replay.bandit(ledger).forget_history()
         written = replay.write_model(ledger)
         with _new_generation(ledger, loop, replay):
             _start_from(ledger, replay, ledger.snapshots(loop).whole(written))
@@ -150,7 +150,7 @@ def apply_retention(ledger: Ledger, loop: Loop) -> None:
         origin, latest = Replay.from_origin(ledger, loop), _caught_up(ledger, loop)
         origin.advance(ledger, through + wait)
         for replay in (origin, latest):
-            forget_history(replay.bandit(ledger), through + 1)
+            replay.bandit(ledger).forget_history((through + 1) / SECOND)
         first_model, last_model = origin.write_model(ledger), latest.write_model(ledger)
         snapshots = ledger.snapshots(loop)
         with _new_generation(ledger, loop, origin, latest):
@@ -162,10 +162,6 @@ def apply_retention(ledger: Ledger, loop: Loop) -> None:
         _erase(ledger, loop, through)
 
 
-def forget_history(bandit: Bandit, before: int | None) -> None:
-    pass
-
-
 def _erase(ledger: Ledger, loop: Loop, through: int) -> None:
     """Delete entries, and every other copy of their contexts."""
 
@@ -174,7 +170,7 @@ def _erase(ledger: Ledger, loop: Loop, through: int) -> None:
         for version in snapshots.versions():
             if version.has_history:
                 bandit = Bandit.from_bytes(snapshots.model(version.model))
-                forget_history(bandit, None)
+                bandit.forget_history()
                 written = ledger.write_model(loop, bandit.to_bytes())
                 with ledger.exclusively():
                     snapshots.strip_version(version.number, snapshots.whole(written))

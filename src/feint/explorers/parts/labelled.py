@@ -11,6 +11,7 @@ import numpy as np
 
 from feint.compiled import Floats, Floats2, Ints, Part, kernel
 from feint.features import Context, read_block
+from feint.features.identifiers import without_ids
 from feint.features.keys import action_key
 from feint.models import Model, Turn
 
@@ -33,7 +34,8 @@ class LabelledExamples(Part):
             )
         pairs = [_checked(number, example) for number, example in enumerate(examples)]
         block = read_block([context for context, _, _ in pairs], "Labelled example {}: ".format)
-        self.keys, self.values, self.starts = block.keys, block.values, block.starts
+        self.keys, self.starts = block.keys, block.starts
+        self.values = without_ids(block.keys, block.values)
         actions = sorted({key for _, paid, _ in pairs for key in paid})
         self.column_of = {key: column for column, key in enumerate(actions)}
         # The last column is for actions that no example names. NaN marks an unknown reward.

@@ -25,6 +25,7 @@ class PolicyClass(Trainable):
     """
 
     plain = True
+    keeps_contexts = True  # Whether what `describe` gives the history is the context's features.
     sight: Sight
     oracle_calls: int
     listed: int  # If the class is a list, its length; the policies are then 0, 1, 2...
@@ -58,9 +59,6 @@ class PolicyClass(Trainable):
 
     def hold(self, policies: Sequence[Policy]) -> None:
         self.held = list(policies)
-
-    def resize(self, features: int, actions: int) -> None:
-        self.sight = Sight(features)
 
     def describe(self, turn: Turn) -> None:
         """After `advise`, fill `sight` for the history."""

@@ -119,6 +119,8 @@ class Examples:
 
     def play_of(self, choices: Ints) -> Floats:
         """The play that takes an action's key in each context, or abstains if it is not offered."""
+        if len(choices) != len(self):
+            raise ValueError(f"There are {len(choices)} choices for {len(self)} contexts.")
         play = np.empty(len(self.actions))
         _fill_play(play, choices, self.pair_starts, self.actions)
         return play

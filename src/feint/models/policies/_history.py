@@ -4,7 +4,11 @@ import numpy as np
 
 from feint.compiled import Floats, Ints, Part, Scratch, grown, kernel
 from feint.compiled.bits import mix
+from feint.compiled.fields import scratch_zeros
+from feint.features import MAX_FEATURES, Encoder
+from feint.features.scaler import GAIN
 from feint.models._base import Trainable
+from feint.models._history import blurred
 from feint.models._turn import Turn
 from feint.models.policies._examples import Examples
 
@@ -18,6 +22,12 @@ def importance(turn: Turn) -> float:
     return 1.0 / (turn.probability if turn.probability > _LEAST_PROBABILITY else _LEAST_PROBABILITY)
 
 
+@kernel
+def kept_value(features: Encoder, at: int) -> float:
+    """Blurred as in the bandit's history: no id is kept, and a late round looks as it did."""
+    return blurred(features.raw[at], features.scaler.scales[features.slots[at], GAIN])
+
+
 class Sight(Part):
     """All that a policy class can see of a round's context: `size` keys with their values."""
 
@@ -25,8 +35,9 @@ class Sight(Part):
     keys: Scratch[Ints]
     values: Scratch[Floats]
 
-    def __init__(self, capacity: int = 1) -> None:
-        self.keys, self.values = np.zeros(capacity, np.int64), np.zeros(capacity)
+    def __init__(self) -> None:
+        self.keys = scratch_zeros([MAX_FEATURES + 8], int)
+        self.values = scratch_zeros([MAX_FEATURES + 8], float)
 
     @kernel
     def show_features(self, turn: Turn) -> None:
@@ -34,7 +45,7 @@ class Sight(Part):
         self.size = features.count - 1
         for i in range(self.size):
             self.keys[i] = features.vocabulary.keys[features.slots[i + 1]]
-            self.values[i] = features.raw[i + 1]
+            self.values[i] = kept_value(features, i + 1)
 
     def examples(self, turn: Turn) -> Examples:
         """This round alone."""
@@ -109,7 +120,8 @@ class PolicyHistory(Trainable):
         mark = self._mark(turn, sight)
         place = mark & (len(self.index) - 1)
         at = self.index[place]
-        if at >= self.size or self.marks[at] != mark:
+        found = at < self.size and self.marks[at] == mark
+        if not (found and self.pair_starts[at + 1] - self.pair_starts[at] == turn.offered):
             at = self.size
             if not self._append(turn, sight):
                 self.waiting = turn.upkeep_due = True

@@ -20,6 +20,7 @@ class Functions(PolicyClass):
     A saved bandit holds no code. To save one, list `functions` in the body of a subclass.
     """
 
+    keeps_contexts = False
     functions: Sequence[Callable[..., Any]] = ()
 
     def __init__(self, functions: Sequence[Callable[..., Any]] | None = None) -> None:

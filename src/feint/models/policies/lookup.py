@@ -11,6 +11,8 @@ import numpy as np
 from feint.compiled import Floats, Ints, Ints2, kernel
 from feint.features import entries
 from feint.features.keys import action_key, feature_key
+from feint.features.scaler import GAIN
+from feint.models._history import blurred
 from feint.models._turn import Turn
 from feint.models.policies._base import Picker, Policy, Scorer
 from feint.models.policies._examples import UNKNOWN, Examples
@@ -22,6 +24,7 @@ class Lookup(Picker):
     A policy is a table's place in the list. It abstains on a value that it does not have.
     """
 
+    keeps_contexts = False
     keys: Ints  # With the next, by cell: the feature and the value that select it.
     values: Floats
     choices: Ints2  # By cell and policy: an action's key. The last cell is for all other contexts.
@@ -69,11 +72,17 @@ class Lookup(Picker):
 
     @kernel
     def _cell(self, turn: Turn) -> int:
+        """A category's key says all. A round that waited in the history has blurred numbers."""
         features, keys, values = turn.features, self.keys, self.values
         for i in range(1, features.count):
-            key, value = features.vocabulary.keys[features.slots[i]], features.raw[i]
+            slot, value = features.slots[i], features.raw[i]
+            key, gain = features.vocabulary.keys[slot], features.scaler.scales[slot, GAIN]
             for cell in range(len(keys)):
-                if keys[cell] == key and values[cell] == value:
+                if keys[cell] == key and (key & 1 or values[cell] == value):
+                    return cell
+            for cell in range(len(keys) if turn.place >= 0 else 0):
+                forms = blurred(values[cell], gain), blurred(values[cell], 0.0)
+                if keys[cell] == key and (forms[0] == value or forms[1] == value):
                     return cell
         return len(keys)
 

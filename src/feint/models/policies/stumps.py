@@ -9,6 +9,7 @@ from feint.compiled import Floats, Floats2, Ints, Ints2, Part, kernel
 from feint.models._turn import Turn
 from feint.models.policies._base import Picker, Policy
 from feint.models.policies._examples import UNKNOWN, Examples
+from feint.models.policies._history import kept_value
 
 FEATURE, LOW, HIGH = range(3)
 _ABSTAIN = (0, UNKNOWN, UNKNOWN, math.inf)
@@ -72,7 +73,7 @@ class Stumps(Picker):
             at = slot if slot < features.count and features.slots[slot] == slot else 0
             for i in range(features.count if slot and not at else 0):
                 at = i if features.slots[i] == slot else at
-            above = at > 0 and features.raw[at] > self.thresholds[stump]
+            above = at > 0 and kept_value(features, at) > self.thresholds[stump]
             self.pick(turn, stump, self.rules[stump, HIGH if above else LOW])
 
 
