@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feint.compiled import Floats, Floats2, Part, Scratch, Singles, Singles2, kernel
-from feint.compiled.bounds import at_least, clamp
+from feint.compiled.bounds import at_least, at_most, clamp
 from feint.compiled.lanes import LANES, larger, load, multiply_add, spread, total
 from feint.explorers._base import highest
 from feint.models import MAX_ACTIONS, Turn
@@ -28,6 +28,7 @@ OWN = ["novelty", "share of doubt", "gap", "disagreement"]
 SIGNALS = SHARED + OWN
 _FIRST_OWN, _SIGNALS = len(SHARED), len(SIGNALS)
 _HOPELESS = 4.0  # Deviations behind the leader.
+_MOST_BONUS = math.log(2.5)  # Training sees few untried actions late in a run, so it is capped.
 _TINY = 1e-250
 
 
@@ -107,7 +108,9 @@ class Rule(Part):
                 bonus += self.bonus[j] * signals[j]
                 warmth += self.temperature[j] * signals[j]
             bonus += total(larger(sums, zero) * load(self.output, 0))
-            self.scores[position] = math.exp(clamp(bonus, 3.0)) * math.sqrt(variance) - gap
+            self.scores[position] = (
+                math.exp(at_most(bonus, _MOST_BONUS)) * math.sqrt(variance) - gap
+            )
             self.temperatures[position] = unit * math.exp(clamp(warmth, 8.0))
 
     @kernel
