@@ -94,7 +94,7 @@ def test_a_survey_of_pages_finds_the_item_to_put_first():
     assert first.verdict == "better" and "more a page" in found.conclusion
 
 
-@pytest.mark.parametrize("context", [{"sky": "sun"}, None])
+@pytest.mark.parametrize("context", [{"sky": "sun"}, [1.0, 2.0], None])
 def test_a_bandit_is_asked_about_each_slot_as_rank_asks_it(context):
     bandit = feint.Bandit(ITEMS, explorer="epsilon-greedy:epsilon=0.5", seed=0)
     for _ in range(200):

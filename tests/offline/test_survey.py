@@ -129,6 +129,24 @@ def test_the_page_leads_with_what_the_log_can_judge(command, tmp_path):
     )
 
 
+def test_the_command_surveys_a_log_of_continuous_actions(command, tmp_path):
+    prices = np.random.default_rng(0).uniform(0, 10, 1500)
+    lines = [
+        {"id": str(row), "time": row, "context": {}, "action": price, "probability": 0.1}
+        | {"range": [0, 10], "reward": float(abs(price - 7) < 0.7)}
+        for row, price in enumerate(prices.tolist())
+    ]
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    status, out, err = command("log.jsonl", "--explorer", "epsilon-greedy", "--json")
+    assert status == 0, err
+    found = {each["policy"]: each["verdict"] for each in json.loads(out)["policies"]}
+    assert (found["near 7"], found["near 2"], found["a new bandit"]) == (
+        "better",
+        "worse",
+        "better",
+    )
+
+
 def test_a_hold_out_is_reported_and_its_forced_rows_are_left_out(command, tmp_path):
     rows, held_out = frame(6000), np.arange(6000) % 5 == 0
     units = [f"user {row % 500}" for row in range(6000)]

@@ -1,6 +1,6 @@
 """What a bandit would choose in each row of a log. The caller's bandit is never changed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from copy import deepcopy
 from itertools import groupby
 from typing import Any
@@ -10,7 +10,9 @@ from scipy.sparse import csr_array
 
 from feint.api import Bandit
 from feint.bandit import Actions
+from feint.bandit.decision import in_slot
 from feint.bandit.driver import Progress
+from feint.features import read_rows
 from feint.formats import Log, Offer
 from feint.formats.log import not_offered
 from feint.formats.table import Floats, Integers, columns_of
@@ -92,13 +94,13 @@ class Replay:
     def _in_run(
         self, rows: Rows, run: slice, actions: Actions
     ) -> tuple[Floats, Integers, Integers]:
-        contexts = list(each_context(sliced(rows.batch.contexts, run)))
+        contexts = read_rows(list(each_context(sliced(rows.batch.contexts, run))))
         if rows.batch.slots is not None:
-            contexts = list(map(_in_slot, contexts, rows.batch.slots[run].tolist()))
+            contexts = list(map(in_slot, contexts, rows.batch.slots[run].tolist()))
         costs = rows.batch.costs[run] if rows.batch.costs else None
         if not self._bandit.explorer.uses_estimates:
             costs = None
-        decisions = self._bandit.decide_many(contexts, None if self._span else actions, costs=costs)
+        decisions = self._bandit.replay(contexts, None if self._span else actions, costs)
         # An action that the log does not know is left out, and so counts as unsupported.
         offered = np.array([rows.index.get(a, -1) for a in decisions[0].offer.actions])
         known, count = offered >= 0, len(contexts)
@@ -116,15 +118,6 @@ class Replay:
                 + not_offered(rows.actions[0], self._actions)
             )
         return self._actions
-
-
-def _in_slot(context: Any, slot: int) -> Any:
-    """The context as `rank` marks it."""
-    if not slot:
-        return context
-    if context is not None and not isinstance(context, Mapping):
-        raise TypeError("A bandit is judged on whole pages only if the contexts are mappings.")
-    return {**(context or {}), "\0slot": str(slot)}
 
 
 def _runs_of_one_offer(

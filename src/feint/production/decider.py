@@ -16,7 +16,7 @@ from feint.bandit.engine import DRAW, DRAW_BEST, LOOK
 from feint.bandit.lift import Lift
 from feint.bandit.ranges import Range
 from feint.bandit.waiting import seconds_of
-from feint.features import Context, read_context, read_rows
+from feint.features import Context, Row, read_context, read_rows
 from feint.features.reader import read_unusual
 from feint.models._checks import finite
 from feint.production import draws
@@ -201,6 +201,15 @@ class Decider(Learner):
         """
         offer, rows = self._offered(actions), read_rows(contexts)
         mode, when = DRAW if explore else DRAW_BEST, now() if time is None else seconds_of(time)
+        return self._decide_rows(rows, offer, mode, when, units, costs)
+
+    def replay(self, rows: list[Row], actions: Actions | None, costs: Any) -> Decisions:
+        """`decide_many` for `evaluate`, whose contexts are read and marked with their slots."""
+        return self._decide_rows(rows, self._offered(actions), DRAW, now(), None, costs)
+
+    def _decide_rows(
+        self, rows: list[Row], offer: Offer, mode: int, when: float, units: Any, costs: Any
+    ) -> Decisions:
         if units is None and costs is None and not self._controls.in_use:
             return self._made(rows, when, lambda d: d.decide_many(rows, offer, mode, when))
         same = costs is None or isinstance(costs, Mapping)

@@ -59,20 +59,25 @@ def run(
     """Estimate what each fixed action, the uniform policy and a bandit would have earned."""
     log_options.check_output(out, log, *model or ())
 
-    from feint import Bandit, explorers, load
+    from feint import Bandit, Range, explorers, load
     from feint.offline.evaluation import holdout_text
     from feint.offline.survey import HEADER, survey
     from feint.reports.evaluation import evaluation_page
 
     bandits = {f"model {path}": load(path) for path in model or ()}
-    if explorer != "":
-        bandits["a new bandit"] = Bandit(explorer=explorer or explorers.DEFAULT, seed=seed)
     # A grid's log is one of listed actions. A continuous range's has densities.
     span = next((one.range for one in bandits.values() if one.range and not one.range.step), None)
     names = [n for one in bandits.values() for n in (one.range.names if one.range else one.actions)]
     with _warnings_kept() as warnings, progress_bar("Replaying") as progress:
+        source = log_options.read(command, names, span)
+        if explorer != "":
+            ends = next((batch.interval for batch in source), None)
+            offer = Range(*ends) if ends else None
+            bandits["a new bandit"] = Bandit(
+                offer, explorer=explorer or explorers.DEFAULT, seed=seed
+            )
         found = survey(
-            log_options.read(command, names, span),
+            source,
             bandits,
             estimator=estimator,
             estimate_probabilities=estimate_probabilities,
