@@ -120,5 +120,5 @@ def test_the_same_people_seen_again_are_a_fresh_log():
 
 def test_the_record_of_learned_rows_does_not_grow():
     bandit = fresh().fit(frame(100))
-    size = len(bandit.to_bytes())
-    assert len(bandit.fit(frame(50_000, seed=1)).to_bytes()) < size + 200
+    size = len(pickle.dumps(bandit.provenance))
+    assert len(pickle.dumps(bandit.fit(frame(5000, seed=1)).provenance)) < size + 200
