@@ -206,3 +206,15 @@ def test_no_forged_file_takes_a_kernel_out_of_bounds():
     report = json.loads(subprocess.check_output(command, env=environment))
     assert report["faults"] == []
     assert 0 < report["loaded"] < report["tried"]
+
+
+def test_functions_see_the_contexts_of_decisions_that_were_open():
+    bandit = feint.Bandit(
+        cases.GARMENTS, explorer=explorers.Exp4(cases.Forecasters()), wait=5, seed=0
+    )
+    for time, sky in enumerate(["snow", "sun"] * 2):
+        bandit.reward(bandit.decide({"sky": sky, "email": "ann@example.org"}, time=time).id, time)
+    assert b"ann@" not in (data := bandit.to_bytes())
+    loaded = feint.Bandit.from_bytes(data)
+    first, second = (one.decide({"sky": "sun"}, time=60) for one in (bandit, loaded))
+    assert (loaded.rounds, first.probabilities) == (4, second.probabilities)

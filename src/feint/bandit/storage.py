@@ -10,6 +10,7 @@ import os
 import secrets
 from collections.abc import Callable
 from copy import deepcopy
+from functools import cache
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from feint.bandit.offer import read_offer
 from feint.bandit.sequence import CONTINUES, MOST_STREAMS
 from feint.bandit.waiting import Waiting
 from feint.compiled import grown
+from feint.explorers.uniform import Uniform
 from feint.features.names import anonymous
 from feint.models._checks import share
 from feint.models._history import HELD
@@ -128,6 +130,13 @@ _LIMITS: Limits = {
 }
 
 
+def _fresh() -> Engine:
+    return Engine(Uniform(), 0)
+
+
+_twin = cache(_fresh)  # It is only read.
+
+
 def _by_owner(engine: Engine) -> dict[Any, dict[str, str]]:
     owners: dict[Any, dict[str, str]] = {}
     for name, path in OBSERVATIONS.items():
@@ -152,6 +161,8 @@ def dump(state: dict[str, Any]) -> bytes:
         observed["context.held"] = {key: anonymous(context) for key, context in held.items()}
     if state["waiting"] is not None:
         observed["open_decisions"] = np.frombuffer(state["waiting"].to_bytes(), np.uint8)
+        if engine.turn.raw.was_read:
+            observed["open_contexts"] = list(map(anonymous, state["waiting"].contexts()))
     tree = {
         "version": FORMAT_VERSION,
         "settings": file.encode_each(settings, "settings", arrays, recipes.describe),
@@ -191,7 +202,7 @@ def _read(tree: dict[str, Any], arrays: file.Arrays, source: str) -> dict[str, A
     settings = file.decode_each(tree["settings"], arrays, recipes.restore)
     observed = file.decode_each(tree["observations"], arrays)
     state = _state(settings)
-    engine = Engine(explorers.make("uniform"), 0)
+    engine = _fresh()
     for owner, names in _by_owner(engine).items():
         owner.__setstate__({to: observed[name] for name, to in names.items() if name in observed})
     _check_observations(engine)
@@ -199,7 +210,9 @@ def _read(tree: dict[str, Any], arrays: file.Arrays, source: str) -> dict[str, A
         engine.turn.prior, engine.turn.has_prior = PriorModel(prior), True
     _install(engine, settings["explorer"], settings["min_exploration"])
     if state["waiting"] is not None:
-        state["waiting"].restore(observed["open_decisions"].tobytes())
+        state["waiting"].restore(
+            observed["open_decisions"].tobytes(), observed.get("open_contexts")
+        )
     twin = engine.explorer
     if tree["revision"] == fitted.revision(twin):
         try:
@@ -222,7 +235,7 @@ def _migrate(tree: dict[str, Any], arrays: file.Arrays) -> dict[str, Any]:
     from feint.saving import format_1
 
     saved = format_1.read(tree, arrays)
-    old, engine = saved["engine"], Engine(explorers.make("uniform"), 0)
+    old, engine = saved["engine"], _fresh()
     state = _state(saved | {"waiting": None})
     format_1.observe(old, engine)
     _check_observations(engine)
@@ -232,7 +245,7 @@ def _migrate(tree: dict[str, Any], arrays: file.Arrays) -> dict[str, Any]:
         format_1.take_over(old.explorer, engine.explorer, turn)
         check(engine.explorer, twin, _LIMITS, "explorer")
     format_1.fill_history(old, engine.explorer, turn, state["actions"])
-    check(turn, Engine(explorers.make("uniform"), 0).turn, _LIMITS, "observations")
+    check(turn, _twin().turn, _LIMITS, "observations")
     engine.buffer.index(turn.history)
     if relearns:
         maintenance.relearn(engine, engine.pauses)
@@ -243,7 +256,7 @@ def _migrate(tree: dict[str, Any], arrays: file.Arrays) -> dict[str, Any]:
 
 def _check_observations(engine: Engine) -> None:
     """Then what is derived from them is made."""
-    check(engine, Engine(explorers.make("uniform"), 0), _LIMITS, "observations")
+    check(engine, _twin(), _LIMITS, "observations")
     turn, buffer = engine.turn, engine.buffer
     buffer.heap = grown(buffer.heap, len(turn.history.rows))
     for owner in (turn.features, turn.action_features.encoder):

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from feint.bandit.decision import Decision
 from feint.bandit.lift import BUCKETS
 from feint.bandit.offer import Action, Offer, read_offer
-from feint.features import Row
+from feint.features import Row, context_of
 from feint.features.identifiers import without_ids
 from feint.models._checks import finite, positive
 
@@ -106,7 +106,11 @@ class Waiting:
             stored.groups.append((one.in_holdout, one.cluster and one.cluster % BUCKETS + BUCKETS))
         return msgspec.msgpack.encode(stored)
 
-    def restore(self, data: bytes) -> None:
+    def contexts(self) -> list[Any]:
+        return [context_of(one.row) for one, _ in self._open.values()]
+
+    def restore(self, data: bytes, contexts: list[Any] | None = None) -> None:
+        """`contexts` are for an explorer that reads them raw."""
         stored = msgspec.msgpack.decode(data, type=_Stored)
         offers = [_offer(*one) for one in stored.offers]
         for fields, (held, cluster) in zip(stored.decisions, stored.groups, strict=True):
@@ -115,6 +119,7 @@ class Waiting:
             if not (offer and 0 <= position < len(offer.actions) == len(chances) / 8):
                 raise ValueError("an open decision does not fit its offer")
             row, action = _row(keys, values), offer.actions[position]
+            row = (keys, values, contexts[len(self)]) if contexts else row
             decision = Decision(action, time, slot, row, offer, position, chances, stream, serial)
             self.open(replace(decision, in_holdout=held, cluster=cluster), total)
 

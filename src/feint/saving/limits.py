@@ -63,7 +63,6 @@ def _vocabulary(part: Any, twin: Any) -> Rules:
 def _encoder(part: Any, twin: Any) -> Rules:
     size, scaler = part.vocabulary.capacity, part.scaler
     return each((size,), "uses field_keys naming") | {
-        "vocabulary": True,
         "sighted": ANY,
         "rounds": part.rounds in COUNT and len(scaler.scales) == len(scaler.units.logs) == size,
         "_names": is_list(part._names, size, str),
@@ -101,9 +100,10 @@ def _turn(part: Any, twin: Any) -> Rules:
         ACTION: part.action_features.encoder.vocabulary.capacity,
         COMPARISONS: TERMS + 1,
     }
-    lengths = np.diff(history.spans[: history.size, : END + 1]).ravel()
-    bounds = np.repeat(np.tile(np.int32(list(ends.values())), history.size), lengths)
-    slots = history.slots[: len(bounds)]
+    lengths = np.diff(history.spans[: history.size, : END + 1])
+    slots, bounds = history.slots[: lengths.sum()], ends[CONTEXT]
+    if lengths[:, ACTION:].any():
+        bounds = np.repeat(np.tile(np.int32(list(ends.values())), history.size), lengths.ravel())
     return each((size,), "plays reward_means reward_squares") | {
         "rounds": part.rounds in COUNT and size <= _MOST_ROWS,
         "low": -np.inf < part.low <= part.high < np.inf,
