@@ -117,7 +117,7 @@ class Replay:
                 f"{rows.batch.source} and the bandit share no action: "
                 + not_offered(rows.actions[0], self._actions)
             )
-        return self._actions
+        return list(self._actions)
 
 
 def _runs_of_one_offer(
