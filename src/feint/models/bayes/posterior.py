@@ -53,17 +53,18 @@ class Posterior:
 
     def __init__(self, sums: Sums, shared: Floats, own: Floats) -> None:
         count, size = len(sums.own_grams), len(own)
-        self.shared_prior, self.own_prior = shared, own
         precisions = sums.own_grams[:, :, :size].copy()
         diagonal = np.einsum("aii->ai", precisions)
-        # The small share of the diagonal covers the rounding of single precision.
-        diagonal += 1e-5 * diagonal + 1 / own
+        # A small share of the diagonal covers the rounding of single precision. It goes into the
+        # priors, alike for all actions, or the two could cancel to a negative variance below.
+        self.own_prior = own = 1 / (1 / own + 1e-6 * diagonal.max(axis=0))
+        self.shared_prior = shared = 1 / (1 / shared + 1e-6 * sums.gram.diagonal())
+        diagonal += 1 / own
         self._roots = roots = inverse_cholesky(precisions)
         whitened = roots @ sums.own_grams
         moments = (roots @ sums.own_moments[..., None])[..., 0]
         flat = whitened.reshape(count * size, -1)
         precision = sums.gram - flat.T @ flat
-        precision[np.diag_indices(len(shared))] += 1e-6 * sums.gram.diagonal()
         pull = sums.moments - moments.ravel() @ flat
 
         # Independent own weights would add own / count to the variance of the actions' average.
