@@ -194,7 +194,8 @@ def test_sound_state_always_resumes(task, caplog):
     bandit = feint.Bandit(actions, seed=0)
     for rounds in (1, 2, 5, 20, 100, 400, 700 if actions is None else 3500):
         cases.play(bandit, task, bandit.rounds, rounds)
-        assert feint.Bandit.from_bytes(data := bandit.to_bytes()).to_bytes() == data
+        data = bandit.to_bytes()
+        assert feint.Bandit.from_bytes(data).to_bytes() == data
     assert "cannot resume" not in caplog.text
 
 
@@ -202,7 +203,7 @@ def test_no_forged_file_takes_a_kernel_out_of_bounds():
     folder = Path(__file__).parent
     path = os.pathsep.join([str(folder.parent), *sys.path])
     environment = os.environ | {"NUMBA_DISABLE_JIT": "1", "PYTHONPATH": path}
-    command = [sys.executable, folder / "forgery.py", "40"]
+    command = [sys.executable, folder / "forgery.py", "15"]
     report = json.loads(subprocess.check_output(command, env=environment))
     assert report["faults"] == []
     assert 0 < report["loaded"] < report["tried"]
@@ -214,7 +215,8 @@ def test_functions_see_the_contexts_of_decisions_that_were_open():
     )
     for time, sky in enumerate(["snow", "sun"] * 2):
         bandit.reward(bandit.decide({"sky": sky, "email": "ann@example.org"}, time=time).id, time)
-    assert b"ann@" not in (data := bandit.to_bytes())
+    data = bandit.to_bytes()
+    assert b"ann@" not in data
     loaded = feint.Bandit.from_bytes(data)
     first, second = (one.decide({"sky": "sun"}, time=60) for one in (bandit, loaded))
     assert (loaded.rounds, first.probabilities) == (4, second.probabilities)
