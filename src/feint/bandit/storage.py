@@ -147,7 +147,8 @@ def _by_owner(engine: Engine) -> dict[Any, dict[str, str]]:
 
 def dump(state: dict[str, Any]) -> bytes:
     """From `Learner._state`."""
-    engine, arrays, observed = state["engine"], file.Arrays(), {}
+    engine, arrays = state["engine"], file.Arrays()
+    observed: dict[str, Any] = {}
     explorer, (origin,) = engine.explorer, engine.explorer.origin
     settings = {name: SETTINGS[name][0](state[name]) for name in state if name != "engine"}
     settings["min_exploration"] = engine.min_exploration

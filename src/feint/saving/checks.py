@@ -6,7 +6,6 @@ nobody has thought about is refused, and never trusted.
 """
 
 from collections.abc import Callable, Mapping
-from functools import cache
 from inspect import isfunction
 from typing import Any, NamedTuple
 
@@ -52,7 +51,6 @@ def is_power_of_two(number: int) -> bool:
     return number > 0 and number & (number - 1) == 0
 
 
-@cache
 def _has_kernels(kind: type[Part]) -> bool:
     methods = (one for base in filter(is_built_in, kind.__mro__) for one in vars(base).values())
     compiled = any(isfunction(method) and hasattr(method, "__wrapped__") for method in methods)

@@ -40,7 +40,7 @@ def _layout(kind: type[Part]) -> str:
 
 def revision(explorer: Part) -> str:
     """Of feint's own parts, so that an upgrade leaves alone an explorer that is all a user's."""
-    kinds = {kind for part in parts_of(explorer) for kind in type(part).__mro__}
+    kinds: set[Any] = {kind for part in parts_of(explorer) for kind in type(part).__mro__}
     layouts = (f"{REVISION}{_layout(kind)}" for kind in kinds if is_built_in(kind) and kind.fields)
     return hashlib.sha256(" ".join(sorted(layouts)).encode()).hexdigest()[:16]
 

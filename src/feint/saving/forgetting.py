@@ -12,7 +12,7 @@ import numpy as np
 
 from feint.compiled import Floats, Floats2, Ints
 from feint.models import Turn
-from feint.models._history import LEARNED
+from feint.models._history import CONTEXT, LEARNED
 from feint.saving.rounds import Entries, scaled
 
 GROUP = 5  # The fewest rounds in one. A group has fewer than twice as many.
@@ -45,14 +45,13 @@ def swap_rounds(turn: Turn, before: float) -> bool:
 
 def _is_common(turn: Turn, entries: Entries) -> Any:
     """A rare category, or one of many whose names are withheld, may itself be somebody."""
-    common = entries.slots != 0
-    for encoder, own in entries.by_encoder(turn):
-        _, field, sizes = np.unique(encoder.field_keys, return_inverse=True, return_counts=True)
-        names = encoder.names
-        named = np.array([name is not None and not name.endswith("=…") for name in names])
-        personal = np.isin(field, field[~named & np.not_equal(names, None)])
-        few = (sizes[field] <= _FEW_CATEGORIES) & ~personal & (encoder.uses >= GROUP)
-        common[own] &= ((encoder.vocabulary.keys & 1 == 0) | named | few)[entries.slots[own]]
+    encoder, names, own = turn.features, turn.features.names, entries.parts == CONTEXT
+    _, field, sizes = np.unique(encoder.field_keys, return_inverse=True, return_counts=True)
+    withheld = np.array([name is not None and name.endswith("=…") for name in names])
+    named = np.array([name is not None for name in names]) & ~withheld
+    few = (sizes[field] <= _FEW_CATEGORIES) & ~np.isin(field, field[withheld])
+    is_number, common = encoder.vocabulary.keys & 1 == 0, entries.slots != 0
+    common[own] &= (is_number | named | few & (encoder.uses >= GROUP))[entries.slots[own]]
     return common
 
 

@@ -34,7 +34,8 @@ _RING = 8192  # The ensemble's rounds.
 _FIRST_COMPARISON, _FIRST_CROSS = 3, 24  # Among the terms of the model of action features.
 _RECORD_PRIOR = 20  # Rounds, with which that model doubted an action's own effect.
 _REPLACED = ("Ensemble", "Learned", "Platt", "Sight")
-_NONE = Rounds(Entries(*np.zeros((3, 0), int), np.zeros(0)), np.zeros(0, int), *np.zeros((3, 0)))
+_INTS, _FLOATS = np.zeros(0, int), np.zeros(0)
+_NONE = Rounds(Entries(_INTS, _INTS, _INTS, _FLOATS), _INTS, _FLOATS, _FLOATS, _FLOATS)
 
 
 class Old(SimpleNamespace):
@@ -192,7 +193,7 @@ def _regression_means(members: Old, turn: Turn, entries: Entries, size: int, row
 def _model_means(explorer: Any, turn: Turn, entries: Entries, size: int, rows: Ints) -> Floats2:
     """What a built-in model says, and else the tallies."""
     means, model = np.tile(turn.reward_means[rows], (size, 1)), getattr(explorer, "model", explorer)
-    if not isinstance(model, Part) or model.plain:
+    if getattr(model, "plain", True):
         return means
     predict, features = model.estimate if model is explorer else model.predict, turn.features
     entries = entries.take(np.argsort(entries.rounds, kind="stable"))
@@ -234,10 +235,8 @@ def _rows_played(turn: Turn, old: Old, actions: Any, count: int) -> Ints:
         slots, scores = encoder.slots[1 : encoder.count], encoder.values[1 : encoder.count]
         np.add.at(dense, side.columns[slots], side.gains[slots] * scores)
     distances = (listed**2).sum(axis=1) - 2 * played @ listed.T
-    # Those with the same features take turns.
-    return rows[
-        (distances + 1e-9 * np.random.default_rng(0).random(distances.shape)).argmin(axis=1)
-    ]  # type: ignore[no-any-return]
+    distances += 1e-6 * np.random.default_rng(0).random(distances.shape)  # Equals take turns.
+    return rows[distances.argmin(axis=1)]  # type: ignore[no-any-return]
 
 
 def _featured_entries(turn: Turn, matcher: Old, contexts: Any, played: Any, terms: Any) -> Entries:
@@ -299,7 +298,7 @@ def fill_history(old: Old, explorer: Any, turn: Turn, actions: Any) -> None:
     size, firsts = len(rows), np.cumsum([0, *map(len, columns[0])])
     spans, zeros = np.zeros((size, OFFER_END + 1), int), np.zeros(size)
     spans[:, OFFER_END] = len(offer)
-    state = dict.fromkeys(WHOLE_COLUMNS + REAL_COLUMNS, zeros) | {
+    state: dict[str, Any] = dict.fromkeys(WHOLE_COLUMNS + REAL_COLUMNS, zeros) | {
         "size": size,
         "spans": spans,
         "rows": rows,

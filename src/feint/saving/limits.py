@@ -103,7 +103,9 @@ def _turn(part: Any, twin: Any) -> Rules:
     lengths = np.diff(history.spans[: history.size, : END + 1])
     slots, bounds = history.slots[: lengths.sum()], ends[CONTEXT]
     if lengths[:, ACTION:].any():
-        bounds = np.repeat(np.tile(np.int32(list(ends.values())), history.size), lengths.ravel())
+        bounds = np.repeat(
+            np.tile(np.array([*ends.values()], np.int32), history.size), lengths.ravel()
+        )
     return each((size,), "plays reward_means reward_squares") | {
         "rounds": part.rounds in COUNT and size <= _MOST_ROWS,
         "low": -np.inf < part.low <= part.high < np.inf,

@@ -33,6 +33,7 @@ _CATALOGUES: dict[str, Catalogue[Any]] = {
     "model": Catalogue("feint.models", Model, "reward model"),
     "policies": Catalogue("feint.models.policies", PolicyClass, "policy class"),
 }
+_MELEE_TERMS = melee_policy.FIRST * LANES + melee_policy.SECOND
 
 
 def weights_text(settings: Any, rule: Any = None) -> str:
@@ -115,7 +116,6 @@ _WRITERS: dict[str, Callable[[Any], Any]] = {
 _CONSTRUCTORS: dict[str, Any] = {"Melee": _melee, "Lookup": _lookup, "Regressor": _regressor}
 _ABSTRACT = (Part, Trainable, Explorer, ModelExplorer, Model, PolicyClass)
 _WRAPPER = "WithActionFeatures"
-_MELEE_TERMS = melee_policy.FIRST * LANES + melee_policy.SECOND
 
 
 @cache
