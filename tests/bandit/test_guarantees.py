@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from bandit.twins import differences
 from scipy import stats
 
 import feint
@@ -80,17 +81,17 @@ def test_a_ranking_has_no_repeats_and_conditional_probabilities():
     assert [decision.probability for decision in ranking] == pytest.approx([1 / 3, 1 / 2, 1])
 
 
-def test_deciding_changes_the_random_stream_alone(bandit):
+def test_deciding_changes_the_random_stream_and_a_count_alone(bandit):
     before = bandit.to_bytes()
     bandit.probabilities({"new": "key"}, ["new"]), bandit.expected_rewards({"x": 1e9})
     assert bandit.to_bytes() == before
     bandit.decide({"new": "key"}, ["new", "a"]), bandit.rank({}, 2), bandit.decide_many([{"z": 1}])
-    one, other = (feint.Bandit.from_bytes(data, seed=1) for data in (before, bandit.to_bytes()))
-    assert one.to_bytes() == other.to_bytes()
+    changed = differences(*map(feint.Bandit.from_bytes, (before, bandit.to_bytes())))
+    assert changed == {".sampler.draws", ".buffer.streams.decided", ".undecided"}
 
 
 def test_a_decision_keeps_its_own_copy(bandit):
-    twin = copy.deepcopy(bandit)
+    bandit, twin = copy.deepcopy(bandit), copy.deepcopy(bandit)
     context, actions = {"x": 1.0, "deep": {"tags": ["t"], "v": np.ones(2)}}, ["a", "b"]
     twin.learn(twin.decide(context, actions), 1.0)
     decision = bandit.decide(context, actions)
@@ -98,7 +99,7 @@ def test_a_decision_keeps_its_own_copy(bandit):
     context["deep"]["tags"].clear(), context.clear(), actions.clear(), decision.context.clear()
     assert decision.context["deep"]["tags"] == ["t"]
     bandit.learn(feint.Decision.from_json(decision.to_json()), 1.0)
-    assert bandit.to_bytes() == twin.to_bytes()
+    assert differences(bandit, twin) == set()
 
 
 @pytest.mark.parametrize("batch", [1, 25])
@@ -121,7 +122,7 @@ def test_single_calls_batches_and_simulate_agree(batch):
     assert result.probabilities.tolist() == [decision.probability for decision in decisions]
     for bandit in (single, many):
         bandit.expect_columns(frame.columns)
-    assert single.to_bytes() == many.to_bytes() == result.bandit.to_bytes()
+    assert differences(single, many, result.bandit) == set()
 
 
 def test_arrays_lists_and_their_batches_agree():

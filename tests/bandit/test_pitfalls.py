@@ -122,9 +122,10 @@ def test_threads_play_while_another_saves(explorer, tmp_path, eager_switching):
     while not saved or any(player.is_alive() for player in players):
         bandit.save(tmp_path / "model")
         loaded = feint.load(tmp_path / "model")
-        assert loaded._driver.engine.turn.plays.sum() == loaded.rounds
+        engine = loaded._driver.engine
+        assert engine.turn.plays.sum() + engine.buffer.held == loaded.rounds
         saved.append(loaded.rounds)
     for player in players:
         player.join()
-    assert len(set(ids)) == bandit.rounds == 4000
+    assert len(set(ids)) == bandit.rounds == bandit._driver.engine.turn.plays.sum() == 4000
     assert saved == sorted(saved)

@@ -129,3 +129,41 @@ def test_a_cache_that_is_damaged_or_cannot_be_written_costs_only_time(tmp_path):
 
 def test_help_does_not_load_the_library():
     python("import sys, feint.cli.main; assert not {'numba', 'numpy', 'polars'} & set(sys.modules)")
+
+
+HARD_DAY = """
+import json, numpy as np, feint
+random, checked = np.random.default_rng(0), []
+
+def play(bandit, rounds, offer, pay):
+    turn, due = bandit._driver.engine.turn, {}
+    turn.known_actions.budget, turn.features.vocabulary.budget = 32, 128
+    held, first = 0, None
+    for t in range(rounds):
+        x = random.normal(size=3)
+        note = f"word{t // 4} and word{t % 7} said the {'buyer' if x[0] > 0 else 'critic'} today"
+        decision = bandit.decide({"x": x, "page": f"p{t // 6}", "note": note}, offer(t))
+        first, reward = first or decision, pay(decision.action, x)
+        due.setdefault(t + (0 if reward else 30), []).append((decision, reward))
+        for outcome in due.pop(t, ()):
+            bandit.learn(*outcome)
+        held = max(held, bandit._driver.engine.buffer.held)
+        if t == rounds // 2:
+            bandit = feint.Bandit.from_bytes(bandit.to_bytes())
+    bandit.summary()
+    trees = bandit.explorer.model.forest.trees
+    checked.append([held > 0, first.action in bandit.actions, trees > 0])
+
+play(feint.Bandit(seed=0), 400, lambda t: range(3), lambda a, x: float(a == x.argmax()))
+offer = lambda t: {n: {"v": np.ones(3) * (n % 3), "title": f"story {n} of the day in town"}
+                   for n in range(t // 5, t // 5 + 3)}
+play(feint.Bandit(seed=0), 400, offer, lambda a, x: (a % 3 * x[0] > 0.5) * random.lognormal())
+print(json.dumps(checked))
+"""
+
+
+def test_the_default_makes_no_bad_index():
+    """Through text, action features, evictions, held rounds, a load and every member."""
+    labels, sales = json.loads(python(HARD_DAY, NUMBA_DISABLE_JIT=1).stdout)
+    assert labels == [True, True, True]
+    assert sales[:2] == [True, False]

@@ -89,7 +89,7 @@ class ReadsRawRewards(Mine):
         add_uniform(turn, 1 / (1 + 9 * math.tanh(self.best)))
 
     def learn(self, turn):
-        self.best = max(self.best, turn.raw_reward)
+        self.best = max(self.best, turn.from_unit(turn.reward))
         super().learn(turn)
 
 
@@ -101,7 +101,7 @@ class HidesItsNeedOfProbabilities(Mine):
 
 class Overflows(Mine):
     def learn(self, turn):
-        math.exp(turn.raw_reward)
+        math.exp(turn.from_unit(turn.reward))
         super().learn(turn)
 
 

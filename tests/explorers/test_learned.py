@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 import feint
-from feint.explorers.parts import network
-from feint.explorers.parts.signals import NAMES, Signals
-from feint.models.bank.regression import JointRegression
+from feint.explorers.parts.learned_weights import read_weights, weights_file
+from feint.explorers.parts.rule import SIGNALS, Rule, RuleWeights, upper_confidence
+from feint.models import Turn
+from feint.models.bayes.refit import Refit
+from feint.models.bayes.settings import SHIPPED
 
 
 def play(bandit, rounds, chances, random, context=dict, pay=float):
@@ -53,7 +55,7 @@ def test_a_new_action_s_first_luck_does_not_keep_it_in_the_lead(random):
         bandit.learn(bandit.decide({}, ["c"]), 1.0)
     later = play(bandit, 400, lambda _: old | {"c": 0.05}, random)
     assert share(later[200:], lambda _: "a") > 0.9
-    assert bandit.explorer.model.schedule.since == 0  # Nothing was forgotten on the way.
+    assert bandit.explorer.regime_changes() == []  # Nothing was forgotten on the way.
 
 
 def test_it_tries_a_new_action_though_most_have_been_poor(random):
@@ -94,8 +96,8 @@ def test_forced_exploration_is_not_taken_for_late_rewards(random):
         prompt.probabilities({"other": 1})
         prompt.learn(decision, float(decision.action == "a"))
     late.learn_many(decisions := late.decide_many([{}] * 100), [d.action == "a" for d in decisions])
-    assert prompt.explorer.signals.staleness < 0.002
-    assert late.explorer.signals.staleness > 0.1
+    assert prompt._driver.engine.turn.delay == 0
+    assert late._driver.engine.turn.delay > 50
 
 
 def test_a_rare_segment_gets_its_own_action_in_a_long_run(random):
@@ -184,29 +186,32 @@ def test_an_interrupted_refit_is_made_again(random, monkeypatch):
     bandit, chances = feint.Bandit(seed=0), {"a": 0.1, "b": 0.9}
     play(bandit, 200, lambda _: chances, random)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(JointRegression, "refit", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr(Refit, "run", Mock(side_effect=KeyboardInterrupt))
         play(bandit, 200, lambda _: chances, random)
     play(bandit, 1, lambda _: chances, random)
     assert bandit.probabilities({})["b"] > 0.9
 
 
-def test_the_network_is_its_formula(random):
-    start = network.upper_confidence_weights()
-    hidden, outputs, direct = (random.normal(size=layer.shape) for layer in start[:3])
-    compiled = network.Network(network.Weights(hidden, outputs, direct, start.settings))
-    values = Signals().values
-    signals = values[: len(NAMES)] = random.uniform(-1, 1, len(NAMES))
-    compiled.read_shared(values)
-    compiled.read_own(values)
-    expected = outputs @ np.maximum(signals @ hidden, 0) + direct @ signals
-    assert [compiled.output(i, values) for i in range(3)] == pytest.approx(expected, abs=1e-4)
+def test_the_rule_is_its_formula(random):
+    weights = RuleWeights(*(random.normal(0, 0.3, layer.shape) for layer in upper_confidence()))
+    rule, turn = Rule(weights), Turn()
+    turn.offered, turn.means[:2], turn.variances[:2] = 2, (0.6, 0.5), (0.01, 0.03)
+    turn.diagnostics.noise, turn.diagnostics.prior_variance, turn.diagnostics.rounds = 0.2, 0.1, 30
+    rule.distribute(turn)
+    signals = dict(zip(SIGNALS, rule.signals, strict=True))  # Those of the last action.
+    assert (signals["share of doubt"], signals["gap"]) == pytest.approx((0.75, 1 / 3))
+    hidden = np.maximum(rule.signals @ weights.hidden, 0)
+    bonus = np.exp(hidden @ weights.output + weights.bonus @ rule.signals)
+    assert rule.scores[1] == pytest.approx(bonus * np.sqrt(0.03) - 0.1, abs=1e-5)
+    assert rule.temperatures[1] == pytest.approx(0.2 * np.exp(weights.temperature @ rule.signals))
+    odds = np.exp((rule.scores[:2] - rule.scores[:2].max()) / rule.temperatures[:2])
+    assert turn.probabilities[:2] == pytest.approx(odds / odds.sum())
 
 
 def test_a_saved_bandit_carries_its_weights(tmp_path, random):
     path = tmp_path / "hot.weights"
-    weights = network.upper_confidence_weights()
-    weights.direct[network.TEMPERATURE, 0] = 10.0
-    path.write_bytes(network.weights_file(weights, {}))
+    weights = read_weights(SHIPPED)._replace(rule=upper_confidence(temperature=1e4))
+    path.write_bytes(weights_file(weights, {}))
     bandit = feint.Bandit(explorer=f"learned:weights={path}", seed=0)
     play(bandit, 50, lambda _: {"a": 0.5, "b": 0.5}, random)
     bandit.save(tmp_path / "model")
@@ -215,9 +220,12 @@ def test_a_saved_bandit_carries_its_weights(tmp_path, random):
     assert feint.load(tmp_path / "model").probabilities({})["b"] == pytest.approx(0.5, abs=1e-3)
 
 
-@pytest.mark.parametrize("damage", [{"hidden": [[1.0]]}, {"settings": {}}, {"format": "other"}])
+@pytest.mark.parametrize(
+    "damage",
+    [{"rule": {"hidden": [[1.0]]}}, {"hyperpriors": {}}, {"settings": {}}, {"format": "other"}],
+)
 def test_damaged_weights_are_refused(tmp_path, damage):
     path = tmp_path / "damaged.weights"
-    path.write_text(json.dumps(json.loads(network.SHIPPED.read_text()) | damage))
+    path.write_text(json.dumps(json.loads(SHIPPED.read_text()) | damage))
     with pytest.raises(ValueError, match="damaged"):
         feint.Bandit(explorer=f"learned:weights={path}")

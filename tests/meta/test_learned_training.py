@@ -2,87 +2,65 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from scipy.special import entr
 
 import feint
-from feint.explorers.parts.network import (
-    BONUS,
-    CORRECTION,
-    HIDDEN,
-    INPUTS,
-    upper_confidence_weights,
-)
+from feint.explorers.parts.learned_weights import starting_weights, weights_file
+from feint.explorers.parts.rule import upper_confidence
 from feint.meta import learned
-from feint.meta.learned.evolution import Family, descend, play, probe
-from feint.meta.learned.expert import Advice
-from feint.meta.learned.imitation import imitate, information_line, slopes
-from feint.meta.learned.tasks import KINDS, draw_lesson
+from feint.meta.learned import beliefs, evolution
+from feint.meta.learned.hyperpriors import fit_hyperpriors
+from feint.meta.learned.tasks import KINDS, draw_task
+from feint.models.bayes.hyperprior import GRID, GROUPS
+from feint.models.bayes.settings import starting_settings
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "catalogue"])
-def test_a_lesson_s_rewards_have_the_means_that_it_claims(kind):
+def test_a_task_s_rewards_have_the_means_that_it_claims(kind):
     for seed in range(6):
-        lesson = draw_lesson(np.random.default_rng(seed), kind, 1500)
-        stream = lesson.stream
+        task = draw_task(np.random.default_rng(seed), kind, 1500)
+        stream = task.stream
         columns = stream.columns.reshape(len(stream.offers), -1)[stream.offer_of]
-        errors = np.take_along_axis(stream.payoffs, columns, 1) - lesson.expected
-        errors *= lesson.expected - lesson.expected.mean() + 0.1
-        assert abs(errors.mean()) < 4 * errors.std() / np.sqrt(errors.size)
+        errors = np.take_along_axis(stream.payoffs, columns, 1) - task.expected
+        errors *= task.expected - task.expected.mean() + 0.1
+        by_round = errors.mean(axis=1)  # A round's actions may share their luck.
+        assert abs(by_round.mean()) < 4 * by_round.std() / np.sqrt(len(by_round))
 
 
-def made_advice(count):
-    """The truth is a known correction away, and the last candidate is often missing."""
-    random = np.random.default_rng(0)
-    signals = random.uniform(-1, 1, (count, 3, INPUTS))
-    signals[..., 0] = 1.0
-    units, estimates = random.uniform(0.5, 1, (count, 3)), random.normal(0, 0.3, (count, 3))
-    units[::2, 2] = 0.0
-    values = estimates + units * (np.abs(signals[..., 1]) - signals[..., 2])
-    return Advice(signals, units, estimates, values, 2 * signals[..., 3], np.ones(count))
+def test_hyperpriors_find_the_two_kinds_of_task_that_left_the_evidence():
+    logs = np.log(GRID)
+    truths = [np.log(0.002)] * 150 + [np.log(2.0)] * 50
+    tasks = [{"rare": np.tile(np.exp(-((logs - t) ** 2)), (len(GROUPS), 1))} for t in truths]
+    fitted = fit_hyperpriors(starting_settings(), tasks)
+    prior = fitted.hyperprior("rare")
+    assert prior.shares @ prior.chances[:, 0] @ (GRID < 0.06) == pytest.approx(0.75, abs=0.03)
+    assert np.log(prior.usual()[0]) == pytest.approx(np.mean(truths), abs=0.2)
+    assert fitted.hyperpriors["numbers"] == starting_settings().hyperpriors["numbers"]
 
 
-def test_imitation_s_gradient_is_that_of_its_objective():
-    advice, random = made_advice(50), np.random.default_rng(1)
-
-    def objective(hidden, output):
-        scores = advice.estimates + advice.units * (np.maximum(advice.signals @ hidden, 0) @ output)
-        warmth = 0.25 * advice.units[:, :1]
-        chances = np.exp(scores / warmth) * (advice.units > 0)
-        chances /= chances.sum(axis=1, keepdims=True)
-        return (chances * advice.values + warmth * entr(chances)).sum(axis=1).mean()
-
-    layers = random.normal(0, 0.2, (INPUTS, HIDDEN)), random.normal(0, 0.2, HIDDEN)
-    moves = [1e-7 * random.normal(size=layer.shape) for layer in layers]
-    rise = objective(*map(np.add, layers, moves)) - objective(*layers)
-    assert sum(map(np.vdot, slopes(advice, *layers), moves)) == pytest.approx(rise, rel=1e-3)
+def test_in_the_simulator_of_beliefs_a_sound_bonus_beats_none_and_a_huge_one():
+    rules = [upper_confidence(width) for width in (1.0, 0.05, 20.0)]
+    sound, none, huge = beliefs.regrets(rules, 60, np.random.default_rng(0)).mean(axis=0)
+    assert 0 < sound < 0.9 * min(none, huge)
 
 
-def test_imitation_recovers_the_expert_s_rules():
-    advice = made_advice(5000)
-    weights = imitate(upper_confidence_weights(), advice, seed=0)
-    corrections = np.maximum(advice.signals @ weights.hidden, 0) @ weights.outputs[CORRECTION]
-    scores, missing = advice.estimates + advice.units * corrections, 100 * (advice.units == 0)
-    assert np.mean((scores - missing).argmax(1) == (advice.values - missing).argmax(1)) > 0.9
-    assert information_line(advice) == pytest.approx(2 * np.eye(INPUTS)[3], abs=0.1)
-
-
-def test_evolution_finds_the_bonus_of_least_regret():
-    zeros, random = np.zeros(INPUTS), np.random.default_rng(0)
-    family = Family(upper_confidence_weights(), zeros, zeros, zeros + 100)
-    point = np.zeros(family.size)
-    with patch("feint.meta.learned.evolution.play", lambda w, *_: abs(w.direct[BONUS, 0] - 1)):
-        for _ in range(40):
-            point = descend(point, [probe(family, point, None, random) for _ in range(20)])
-    assert family.at(point).direct[BONUS, 0] == pytest.approx(1, abs=0.1)
+def test_the_gradient_of_whole_runs_points_to_more_regret():
+    origin, random = starting_weights(), np.random.default_rng(0)
+    point = np.zeros(evolution.run_size(origin))
+    with patch.object(evolution, "play", lambda w, *_: (w.settings.values["pull"], {})):
+        gradients = [evolution.run_gradient(origin, point, None, random) for _ in range(200)]
+    gradient = np.mean(gradients, axis=0)
+    assert gradient.argmax() == list(origin.settings.values).index("pull")
+    assert gradient.max() > 2 * np.sort(np.abs(gradient))[-2]
 
 
 def test_a_run_s_regret_is_lower_for_a_sound_bonus_than_for_a_huge_one():
-    lessons = [draw_lesson(np.random.default_rng(seed), "linear", 300) for seed in range(8)]
+    tasks = [draw_task(np.random.default_rng(seed), "linear", 300) for seed in range(8)]
     sound, huge = (
-        np.mean([play(upper_confidence_weights(width), lesson, 0) for lesson in lessons])
+        np.mean([evolution.play(weights, task, 0)[0] for task in tasks])
         for width in (1.0, 30.0)
+        for weights in [starting_weights()._replace(rule=upper_confidence(width))]
     )
-    assert 0 < sound < 0.7 * huge < 1
+    assert 0 < sound < 0.8 * huge < 1
 
 
 def test_an_interrupted_run_goes_on_to_the_same_weights(tmp_path):
@@ -90,7 +68,7 @@ def test_an_interrupted_run_goes_on_to_the_same_weights(tmp_path):
     whole = learned.train(**options)
 
     def interrupt(done, total):
-        if done == 2:
+        if done == 1:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -101,8 +79,8 @@ def test_an_interrupted_run_goes_on_to_the_same_weights(tmp_path):
     resumed = learned.train(
         **options, checkpoint=tmp_path / "progress", progress=lambda done, _: steps.append(done)
     )
-    assert steps[0] == 2
-    assert np.array_equal(resumed.weights.direct, whole.weights.direct)
+    assert steps == [2, 3]
+    assert weights_file(resumed.weights, {}) == weights_file(whole.weights, {})
     resumed.save(tmp_path / "tuned")
     assert (
         feint.simulate("iris", explorer=f"learned:weights={tmp_path / 'tuned'}").mean_reward > 0.7

@@ -49,6 +49,7 @@ class Driver:
     def _unbind(self) -> None:
         engine = self.engine
         self.plain = engine.compiled_type is None
+        self.own_explorer = not type(engine.explorer).__module__.startswith("feint.")
         self.featured = engine.turn.action_features.present
         self.shows = self.plain or self.featured or engine.turn.has_prior  # See `_show`.
         self.direct = not (self.shows or engine.columns)
@@ -150,14 +151,29 @@ class Driver:
         row = self.header.respelled(decision.row, decision.slot)
         if row is not decision.row:
             decision, latest = replace(decision, row=row), False
+        latest = latest and not self.own_explorer  # A user's may not have consulted its model.
         # A compiled round is whole by itself, but an interrupt can come anywhere in a Python one.
-        with uninterrupted() if self.plain else nullcontext():
-            if decision.offer.features or self.featured:
-                latest = self._observe(decision, latest)
-            else:
-                self._show(row, decision.offer)
+        first_features = decision.offer.features and not self.featured
+        with uninterrupted() if self.plain or first_features else nullcontext():
+            if first_features or self.featured:
+                return self._learn_featured(decision, reward, latest, weight, count)
+            self._show(row, decision.offer)
             if status := self._learn(decision, reward, latest, weight, count):
                 self.finish(status, decision, reward, weight, count)
+
+    def _learn_featured(self, one: Decision, reward: float, latest: bool, *extras: float) -> None:
+        """It takes two kernels. If an interrupt comes after the first, the second still runs."""
+        engine, actions = self.engine, self.engine.turn.action_features
+        rewards, observed = engine.rewards, actions.rounds
+        try:
+            if status := self._learn(one, reward, self._observe(one, latest), *extras):
+                self.finish(status, one, reward, *extras)
+        except BaseException:
+            if not self.plain and engine.rewards == rewards and actions.rounds > observed:
+                with uninterrupted():
+                    self._show(one.row, one.offer)
+                    self.finish(self._learn(one, reward, False, *extras), one, reward, *extras)
+            raise
 
     def _learn(
         self, one: Decision, reward: float, latest: bool, weight: float, count: float
@@ -215,6 +231,12 @@ class Driver:
                 row = self.header.reread(decision.row, decision.slot, refuse=False)
                 self.learn(replace(decision, row=row), reward, False, weight, count)
             elif status == MAINTAIN:
+                self._maintain(lambda: decision.row, decision.offer)
+
+    def settle(self, decision: Decision) -> None:
+        """An interrupt may have come between the learning kernel and `finish`."""
+        if not self.plain:
+            with uninterrupted():
                 self._maintain(lambda: decision.row, decision.offer)
 
     @cached_property

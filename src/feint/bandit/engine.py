@@ -200,8 +200,8 @@ class Engine(Part):
         turn.unchanged = turn.unchanged and new_features + new_actions == 0
 
         stream, serial = buffer.streams.locate(outcome.stream, outcome.serial)
-        turn.order = buffer.arrive(stream, serial, reward)
-        in_order = buffer.streams.gap(stream, serial) <= 0
+        turn.order = buffer.arrive(stream, serial, outcome.time, reward)
+        in_order = buffer.is_next(stream, serial, turn.order)
         if in_order:
             buffer.pass_on(stream, serial, reward)
             turn.probability, turn.weight = outcome.probability, outcome.weight

@@ -9,6 +9,7 @@ from copy import deepcopy
 from datetime import datetime, timedelta
 from math import inf, isfinite
 from pathlib import Path
+from time import sleep
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -36,6 +37,7 @@ _Made = TypeVar("_Made", bound=Sequence[Decision])
 _LIVE: "weakref.WeakSet[Learner]" = weakref.WeakSet()
 _FORK = threading.RLock()
 _LOCKED: list[Any] = []
+_FORK_PAUSE = 0.02  # Seconds.
 
 
 class Learner:
@@ -182,6 +184,10 @@ class Learner:
                 decision.stream, decision.serial, decision.time, 1.0, 1.0,
             ):  # fmt: skip
                 driver.finish(status, decision, reward)
+        except BaseException:
+            with lock:
+                self._driver.settle(decision)
+            raise
         finally:
             lock.release()
 
@@ -284,6 +290,10 @@ def _before_fork() -> None:
     for learner in list(_LIVE):
         learner._lock.acquire()
         _LOCKED.append(learner._lock)
+    if _LOCKED and threading.active_count() > 1:
+        # Let a learning thread run on to its next call and stop there. Between calls it may hold
+        # locks that the child would inherit shut, such as that of NumPy's global generator.
+        sleep(_FORK_PAUSE)
 
 
 def _after_fork() -> None:

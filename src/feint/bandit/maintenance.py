@@ -10,12 +10,13 @@ from feint.bandit.offer import Offer
 from feint.bandit.reorder import NEVER
 from feint.compiled import Ints
 from feint.models import Model
-from feint.models._history import CONTEXT, HELD, OFFER, OFFER_END, UNSEEN
+from feint.models._history import CONTEXT, HELD, LEARNED, OFFER, OFFER_END, UNSEEN
 from feint.saving.fitted import parts_of
 from feint.saving.forgetting import swap_rounds
 
 # A first reward this many ranges away would leave the unit scale no digits for the others.
 _ABSURD, _SETTLED = 1e9, 20
+_ENOUGH_RECORDED = 0.5  # Of the rounds learned, for a model to be rebuilt from the history.
 
 
 def make_room(engine: Engine) -> None:
@@ -57,8 +58,7 @@ def keep_raw_context(engine: Engine) -> None:
     if turn.place < 0 and history.size and history.states[history.size - 1] == HELD:
         turn.raw.held.setdefault(turn.key(history.size - 1), turn.raw.context)
     if len(turn.raw.held) > 2 * buffer.held:
-        keys = map(turn.key, buffer.heap[: buffer.held])
-        turn.raw.held = {key: turn.raw.held[key] for key in keys if key in turn.raw.held}
+        turn.raw.held = turn.held_contexts()
 
 
 def keep_up(engine: Engine) -> None:
@@ -67,11 +67,18 @@ def keep_up(engine: Engine) -> None:
     if turn.upkeep_due:
         turn.upkeep_due = False
         engine.explorer.upkeep(turn)
-    if turn.raw.was_read:  # The history has no raw contexts to replay.
+    if buffer.undo_from != NEVER and not _can_rebuild(engine):
         buffer.undo_from = NEVER
     if buffer.undo_from != NEVER and len(places := buffer.take_back(turn.history, turn.rounds)):
         tally(engine, places, -1)
         rebuild(engine)
+
+
+def _can_rebuild(engine: Engine) -> bool:
+    """The history has no raw contexts, nor the rounds that were forgotten or never kept."""
+    turn, history = engine.turn, engine.turn.history
+    recorded = history.counts[history.learned()].sum()
+    return not turn.raw.was_read and recorded >= _ENOUGH_RECORDED * turn.plays.sum()
 
 
 def tally(engine: Engine, places: Ints, sign: int) -> None:
@@ -116,13 +123,16 @@ def rebuild(engine: Engine) -> None:
     turn.rounds, turn.upkeep_due = 0, False
     places = history.learned()
     history.states[places] = UNSEEN
-    while len(places) or turn.upkeep_due:
-        places = places[engine.replay(places) :]
-        if turn.upkeep_due:
-            turn.upkeep_due = False
-            explorer.upkeep(turn)
-    turn.rounds, turn.plays, turn.reward_means, turn.reward_squares = exact
-    turn.delay, engine.undecided = waits
+    try:
+        while len(places) or turn.upkeep_due:
+            places = places[engine.replay(places) :]
+            if turn.upkeep_due:
+                turn.upkeep_due = False
+                explorer.upkeep(turn)
+    finally:  # A user's explorer may raise.
+        history.states[places] = LEARNED
+        turn.rounds, turn.plays, turn.reward_means, turn.reward_squares = exact
+        turn.delay, engine.undecided = waits
 
 
 def relearn(engine: Engine, reads_contexts: bool) -> None:

@@ -1,18 +1,22 @@
-"""Put the decisions of many processes into one order, from their serial numbers alone."""
+"""Put the decisions of many processes into one order.
+
+Serial numbers order a stream. Times are only compared, to interleave the streams.
+"""
 
 import secrets
 
 import numpy as np
 
-from feint.compiled import Ints2, Part, Scratch, kernel
-from feint.compiled.bounds import at_least, at_most
+from feint.compiled import Floats, Ints2, Part, Scratch, kernel
 
 MOST_STREAMS = 256
 OWN, UNORDERED = 0, -1
 # A stream's id; the stream that it continues, and from which serial number; the first serial
-# number not yet learned, and the first not yet seen; the clock at its first and latest decisions;
-# and the clock when it was last heard from.
-ID, CONTINUES, BASE, NEXT, UNSEEN, FIRST_AT, LAST_AT, HEARD_AT = range(8)
+# number not yet learned, and the first not yet seen; the clock when it replaced another stream, at
+# its latest decision, and when it was last heard from.
+ID, CONTINUES, BASE, NEXT, UNSEEN, REPLACED_AT, LAST_AT, HEARD_AT = range(8)
+TICK_BITS, _TICKS = 7, 1024  # Streams are interleaved to within a tick of the clock.
+_STALE = 16_384  # A time that so many later decisions have not reached was a mistake.
 
 
 class Streams(Part):
@@ -26,12 +30,16 @@ class Streams(Part):
     others: int  # How many streams came from other bandits.
     clock: int  # How many decisions are known to have been made, in all streams.
     decided: int  # In stream OWN.
+    missing: int  # How many of all those have had no reward.
+    times: Floats  # By tick, in a ring: the latest time known by its end.
+    newest_at: int  # The clock when that last rose.
     id: Scratch[int]
     drawn: Scratch[int]  # Under `id`.
     latest: Scratch[int]
 
     def __init__(self) -> None:
         self.table, self.count = np.zeros((MOST_STREAMS, 8), np.int64), 1
+        self.times = np.zeros(_TICKS)
 
     def renew(self) -> int:
         """Start a stream of its own, so that no copy's decisions are taken for this one's."""
@@ -51,8 +59,8 @@ class Streams(Part):
     @kernel
     def _open(self, id: int) -> int:
         """A new entry. When all are taken, it replaces the one that has been silent longest."""
-        table, at = self.table, self.count
-        if at == len(table):
+        table, at, full = self.table, self.count, self.count == len(self.table)
+        if full:
             at = 1
             for other in range(2, len(table)):
                 at = other if table[other, HEARD_AT] < table[at, HEARD_AT] else at
@@ -60,7 +68,8 @@ class Streams(Part):
             self.count += 1
         entry = table[at]
         entry[ID], entry[CONTINUES], entry[BASE], entry[NEXT], entry[UNSEEN] = id, at, 0, 0, 0
-        entry[FIRST_AT] = entry[LAST_AT] = entry[HEARD_AT] = self.clock
+        entry[LAST_AT] = entry[HEARD_AT] = self.clock
+        entry[REPLACED_AT] = self.clock if full else 0
         return at
 
     @kernel
@@ -81,20 +90,52 @@ class Streams(Part):
         return entry[CONTINUES], entry[BASE] + serial
 
     @kernel
-    def order_of(self, stream: int, serial: int) -> tuple[int, bool]:
-        """A decision's place among all, and whether a later one of its stream came before it."""
+    def order_of(self, stream: int, serial: int, time: float) -> int:
+        """A decision's place among all. The clock moves on if it was not known."""
+        before = self.clock
         if stream == UNORDERED:
             self.clock += 1
-            return self.clock - 1, False
+            self._stamp(before, 0.0)
+            return before
         entry = self.table[stream]
         if serial >= entry[UNSEEN]:
             self.clock += serial + 1 - entry[UNSEEN]
+            self.missing += serial + 1 - entry[UNSEEN]
             entry[UNSEEN], entry[LAST_AT] = serial + 1, self.clock
-            return self.clock - 1, False
-        # Streams are taken to run side by side, each at a steady pace.
-        pace = (entry[LAST_AT] - entry[FIRST_AT]) / entry[UNSEEN]
-        pace = at_least(at_most(pace, float(self.others + (self.decided > 0))), 1.0)
-        return entry[LAST_AT] - 1 - int((entry[UNSEEN] - 1 - serial) * pace), True
+        self.missing -= 1
+        order: int = entry[LAST_AT] - entry[UNSEEN] + serial
+        self._stamp(before, time)
+        return self._no_later_than(order, time) if self.others + (self.decided > 0) > 1 else order
+
+    @kernel
+    def _stamp(self, before: int, time: float) -> None:
+        """Note the latest time in the ticks that the clock has been in since `before`."""
+        if self.others == 0:
+            return
+        times, first, last = self.times, before >> TICK_BITS, self.clock >> TICK_BITS
+        newest = times[first % _TICKS]
+        if time >= newest:
+            newest, self.newest_at = time, self.clock
+        elif time > 0.0 and before - self.newest_at > _STALE:
+            newest, self.newest_at = time, self.clock
+            for at in range(_TICKS):
+                times[at] = time if times[at] > time else times[at]
+        for tick in range(first if last - first < _TICKS else last - _TICKS, last + 1):
+            times[tick % _TICKS] = newest
+
+    @kernel
+    def _no_later_than(self, order: int, time: float) -> int:
+        """It came before the end of the first tick in which a later time was known."""
+        high, oldest = order >> TICK_BITS, (self.clock >> TICK_BITS) - _TICKS + 1
+        low = oldest if oldest > 0 else 0
+        while low < high:
+            middle = (low + high) >> 1
+            if self.times[middle % _TICKS] > time:
+                high = middle
+            else:
+                low = middle + 1
+        end = ((high + 1) << TICK_BITS) - 1
+        return end if end < order else order
 
     @kernel
     def gap(self, stream: int, serial: int) -> int:

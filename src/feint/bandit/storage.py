@@ -88,8 +88,10 @@ OBSERVATIONS = {
     **_section("history", "turn.history", "rewards probabilities times counts weights inflations"),
     "history.prior_scores": "turn.history.offsets",
     **_section("streams", "buffer.streams", "table count others clock decided"),
+    **_section("streams", "buffer.streams", "missing times newest_at"),
     **_section("reorder", "buffer", "heap held held_entries undo_from undone_lag"),
-    **_section("lateness", "buffer.lateness", "moments informative lag earlier_lag window"),
+    **_section("lateness", "buffer.lateness", "moments differs trend trend_lasts lag earlier_lag"),
+    **_section("lateness", "buffer.lateness", "window window_age long_windows successes"),
     **_section("lateness", "buffer.lateness", "since_late unbroken skips held_total held_positive"),
     **_section("provenance", "provenance", "rows checksum recent marks"),
     **_section("random.decisions", "sampler", "key draws"),
@@ -114,7 +116,7 @@ _LIMITS: Limits = {
     "Engine": _engine_limits,
     "Provenance": lambda part, twin: each(ANY, "checksum recent marks") | {"rows": COUNT},
     "Streams": lambda part, twin: (
-        each(ANY, "others clock decided")
+        each(ANY, "others clock decided missing newest_at")
         | {
             "table": part.table.shape == twin.table.shape
             and within(part.table[:, CONTINUES], range(MOST_STREAMS)),
@@ -122,7 +124,8 @@ _LIMITS: Limits = {
         }
     ),
     "Lateness": lambda part, twin: (
-        each(ANY, "lag earlier_lag window since_late unbroken") | each(ANY, "skips held_positive")
+        each(ANY, "lag earlier_lag window since_late unbroken")
+        | each(ANY, "skips held_positive trend_lasts window_age successes")
     ),
     "ReorderBuffer": lambda part, twin: (
         each(ANY, "held held_entries undo_from undone_lag") | {"heap": True}

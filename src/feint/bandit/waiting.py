@@ -16,6 +16,7 @@ from feint.bandit.decision import Decision
 from feint.bandit.lift import BUCKETS
 from feint.bandit.offer import Action, Offer, read_offer
 from feint.features import Row, context_of
+from feint.features.encoder import NOT_KEPT
 from feint.features.identifiers import without_ids
 from feint.models._checks import finite, positive
 
@@ -127,7 +128,7 @@ class Waiting:
 def _row(keys: bytes, values: bytes) -> Row:
     if len(keys) != len(values) or len(keys) % 8 or len(keys) > 8 * 100_001:
         raise ValueError("an open decision's keys and values do not match")
-    return keys, values, {}
+    return keys, values, NOT_KEPT
 
 
 def _offer(actions: list[Action], features: list[tuple[bytes, bytes]] | None) -> Offer:

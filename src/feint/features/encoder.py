@@ -18,6 +18,7 @@ from feint.features.vocabulary import Vocabulary
 FEATURE_BUDGET = 16_384
 _OPEN_ROUNDS = 16  # After these, a key must come twice to get a slot, which keeps ids out.
 UNNAMED, DUE, NAMED = range(3)
+NOT_KEPT: dict[str, Any] = {}  # The context of a row that was saved as its entries alone.
 # A rare feature may point to one person. A name takes 5 uses and one round in 100, and is dropped
 # below one in 128.
 _NAMED_AFTER, _NAMED_SHARE, _UNNAMED_SHARE = 5, 100, 128
@@ -287,6 +288,8 @@ class Encoder(Part):
     def name_features(self, row: Row) -> None:
         """Keep readable names for those features of the row, just observed, that are due."""
         self.unnamed = False
+        if row[2] is NOT_KEPT:  # A later row will name them.
+            self.naming[self.naming == DUE] = UNNAMED
         values = np.frombuffer(row[1])
         slots = self.guesses[: len(values)]
         due = np.flatnonzero((self.naming[slots] == DUE) & (values == values))

@@ -9,7 +9,7 @@ from feint.compiled import Floats, Ints, Part, Scratch, grown, kernel
 from feint.compiled.bits import RandomStream
 from feint.features import Encoder, Vocabulary
 from feint.features.action_features import ActionFeatures
-from feint.models._history import History
+from feint.models._history import HELD, History
 
 MAX_ACTIONS = 10_000
 ACTION_BUDGET = 1024
@@ -100,7 +100,7 @@ class Turn(Part):
 
     def __getstate__(self) -> dict[str, Any]:
         """Raw contexts are kept only for held rounds, and only if the explorer reads them."""
-        return super().__getstate__() | {"raw": self.raw.held if self.raw.was_read else None}
+        return super().__getstate__() | {"raw": self.held_contexts() if self.raw.was_read else None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         raw = RawRounds()
@@ -119,6 +119,11 @@ class Turn(Part):
         if self.place < 0:
             return self.raw.actions
         return tuple(self.action_names[row] for row in self.rows[: self.offered])
+
+    def held_contexts(self) -> dict[tuple[int, int], Any]:
+        """The raw contexts of the rounds that are still held."""
+        keys = map(self.key, np.flatnonzero(self.history.states[: self.history.size] == HELD))
+        return {key: self.raw.held[key] for key in keys if key in self.raw.held}
 
     def key(self, place: int) -> tuple[int, int]:
         return int(self.history.streams[place]), int(self.history.serials[place])
