@@ -8,6 +8,7 @@ import pytest
 
 import feint
 from feint.formats import Log, counts, delimited, frames
+from feint.models.hierarchical import Hierarchical
 
 EXPLORER = "epsilon-greedy"
 REWEIGHTING = feint.explorers.EpsilonGreedy(model=feint.models.SGD("ips"))
@@ -166,11 +167,23 @@ def test_counted_rows_teach_their_rates():
 
 def test_heavy_counts_weigh_in_the_model_and_the_tallies(monkeypatch):
     monkeypatch.setattr(counts, "MOST_PIECES", 2000)
-    counted = pl.DataFrame({"action": ["a", "b"], "reward": [30_000, 300], "n": [10**6, 5000]})
+    counted = pl.DataFrame(
+        {"action": ["a", "b"], "reward": [30_000, 30_000], "n": [10**6, 500_000]}
+    )
     fitted = bandit(explorer="linucb").fit(counted, count="n")
     assert fitted.expected_rewards({}) == pytest.approx({"a": 0.03, "b": 0.06}, abs=0.002)
     records = {one.action: (one.rounds, one.mean_reward) for one in fitted.summary().actions}
-    assert records == {"a": (10**6, pytest.approx(0.03)), "b": (5000, pytest.approx(0.06))}
+    assert records == {"a": (10**6, pytest.approx(0.03)), "b": (500_000, pytest.approx(0.06))}
+
+
+def test_billions_of_views_take_few_refits(monkeypatch):
+    monkeypatch.setattr(counts, "MOST_PIECES", 20_000)
+    refits, refit = [], Hierarchical.refit
+    monkeypatch.setattr(Hierarchical, "refit", lambda *given: refits.append(1) or refit(*given))
+    counted = pl.DataFrame({"action": ["a", "b"], "reward": [10**7, 2 * 10**7], "n": 10**9})
+    fitted = feint.Bandit(seed=0).fit(counted, count="n")
+    assert fitted.expected_rewards({}) == pytest.approx({"a": 0.01, "b": 0.02}, rel=0.1)
+    assert 0 < len(refits) < 100
 
 
 def test_probabilities_correct_for_what_only_the_logger_knew(caplog):

@@ -74,6 +74,18 @@ def test_other_kinds_of_data(run, options, rows, context):
     assert (result["rows"], result["context"]) == (rows, context)
 
 
+def test_continuous_actions_give_a_bandit_with_a_range(run, tmp_path):
+    prices = [n / 400 for n in range(201)]
+    (tmp_path / "cats.vw").write_text("".join(f"ca {p}:{abs(p - 0.3)}:2 | a\n" for p in prices))
+    for options, high in (("", 0.5), ("--actions 0..0.6", 0.6)):
+        assert run(f"fit cats.vw --out m.feint --explorer greedy {options}")[0] == 0
+        fitted = feint.load("m.feint")
+        assert (fitted.range, fitted.rounds) == (feint.Range(0, high), 201)
+        assert fitted.decide({"words": ["a"]}).action == pytest.approx(0.3, abs=0.08)
+    with pytest.raises(ValueError, match=r"continuous actions.*Range\(0, 0.5\)"):
+        feint.Bandit(explorer="greedy").fit("cats.vw")
+
+
 def test_an_untrained_bandit(run):
     feint.Bandit(explorer="epsilon-greedy").save("new.feint")
     assert "learned nothing yet" in run("inspect new.feint")[1]

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from feint import Range
 from feint.formats import Batch, Event, Log, Offer, frames, read_log, read_table
 
 ROWS = [
@@ -220,3 +221,13 @@ def test_actions_that_look_alike_stay_apart_with_a_note(caplog, other):
     assert len(read_table(rows, label="action").actions) == 4
     note = f"the list has both 'coat' and {other!r}, which are read as two actions."
     assert [message[: len(note)] for message in caplog.messages] == [note] * 2
+
+
+def test_a_range_has_densities_and_a_grid_has_probabilities():
+    rows = [{"action": action, "reward": 1, "probability": 0.2} for action in (0.25, 1.0)]
+    (grid,) = read_log(rows, actions=Range(0, 1, step=0.25))
+    assert (grid.interval, grid.positions.tolist()) == (None, [1, 4])
+    (batch,) = read_log(rows, actions=Range(0, 1), probability=3)
+    assert (batch.interval, batch.action(0), batch.probabilities[0]) == ((0, 1), 0.25, 3)
+    with pytest.raises(ValueError, match="row 2: the action is 1, outside the range"):
+        read_log(rows, actions=Range(0, 0.5))

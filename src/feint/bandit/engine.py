@@ -239,6 +239,7 @@ class Engine(Part):
         turn.delay = turn.delay if turn.delay > 1e-3 else 0.0
         self.undecided += 1
         turn.reward = at_least(at_most(turn.to_unit(reward), 1.0), 0.0)
+        turn.count = count
         self.explorer.learn(turn)
         turn.tally(turn.rows[turn.chosen], turn.reward, count)
 

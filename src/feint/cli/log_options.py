@@ -1,5 +1,6 @@
 """The options of `read_log`, for the commands that read a log."""
 
+import re
 from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from feint.bandit import Learner, Range
     from feint.formats import Log
 
+_RANGE = re.compile(r"(-?\d+(?:\.\d+)?)\.\.(-?\d+(?:\.\d+)?)")
 _PASSED_ON = ("action", "reward", "slot", "time", "count", "default_reward", "format")
 _DEFAULTS = {name: name for name in ("action", "reward", "probability")}  # The others are None.
 
@@ -41,7 +43,7 @@ Actions = Annotated[
     str | None,
     Option(
         help="What was offered: names with commas, a file with a row of features for each action, "
-        "or a column that lists them."
+        "a column that lists them, or a range such as 5..50."
     ),
 ]
 Slot = Annotated[str | None, Option(help="The column with the position in a ranking.")]
@@ -136,8 +138,11 @@ def _column_or_number(given: str) -> str | float | None:
 
 def _offered(given: str | None) -> Any:
     """`--actions` as `read_log` takes it."""
+    from feint.bandit import Range
     from feint.formats.sheet import typed_names
 
+    if ends := _RANGE.fullmatch(given or ""):
+        return Range(*map(float, ends.groups()))
     if given is None or "," not in given or Path(given).is_file():
         return given
     return typed_names(names([given]) or [])

@@ -31,11 +31,20 @@ def with_clicks_apart(log: Log) -> Log:
 
 
 def in_pieces(log: Log) -> Log:
-    """The log with each heavy row as several that have its mean reward."""
+    """The log for `fit`, with each heavy row as several that have its mean reward.
+
+    A piece weighs as one round in the models, whose online updates overshoot on a heavier one.
+    """
     size = _piece_size(sum(_counts(batch).sum() for batch in log))
-    return log.map(
-        lambda batch: _cut(batch, np.arange(len(batch)), _counts(batch), batch.rewards, size)
-    )
+
+    def cut(batch: Batch) -> Batch:
+        pieces = _cut(batch, np.arange(len(batch)), _counts(batch), batch.rewards, size)
+        if size == 1:
+            return pieces
+        counts = _counts(pieces)
+        return replace(pieces, weights=counts / size, counts=counts)
+
+    return log.map(cut)
 
 
 def _counts(batch: Batch) -> Floats:

@@ -75,6 +75,8 @@ def read_log(
         raise ValueError(f"One column has two roles among {wanted}. Name a column for each.")
     notes = Notes()
     opened = Source(source, wanted, format, notes)
+    if getattr(actions, "step", None) and _interval_of(actions):
+        actions = list(actions.names)  # A grid's points have probabilities, not densities.
     interval = _interval_of(actions) or _interval_of(known_actions)
     if isinstance(probability, float) and not 0 < probability <= (math.inf if interval else 1):
         raise ValueError(f"probability is {probability:g}. Give a number above 0, up to 1.")

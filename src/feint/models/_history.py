@@ -178,9 +178,9 @@ class History(Part):
         return places[np.argsort(self.orders[places], kind="stable")]
 
     def ages(self, places: Ints) -> Floats:
-        """How many rounds came after each of these, which are in order."""
-        counts = self.counts[places]
-        return counts.sum() - counts.cumsum()  # type: ignore[no-any-return]
+        """How many rounds came after each of these, which are in order. A counted row is one."""
+        rounds = self.inflations[places]
+        return rounds.sum() - rounds.cumsum()  # type: ignore[no-any-return]
 
     def forget_features(self, part: int, slots: Ints) -> None:
         if len(slots):

@@ -80,6 +80,7 @@ class Turn(Part):
     probability: Scratch[float]  # NaN if a log did not give it.
     reward: Scratch[float]
     weight: Scratch[float]  # How many rounds this one should count as.
+    count: Scratch[float]  # How many decisions it adds to `rounds`.
     order: Scratch[int]  # Of its decision among all.
     place: Scratch[int]  # In the history, if it is read from there, and otherwise -1.
     unchanged: Scratch[bool]  # Whether scratch still holds what `distribute` left for this round.

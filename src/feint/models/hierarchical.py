@@ -199,6 +199,10 @@ class Hierarchical(Model):
         predictor.learn(turn, not clear)
         self.successes_wanted -= turn.weight if target > 0.0 else 0.0
         self.latest = self.soonest if unforeseen and self.soonest < self.latest else self.latest
+        if turn.count > 1.0 and self.latest > turn.rounds:
+            # The wait between refits bounds their cost, so a counted row takes up one round of it.
+            extra = round(turn.count) - 1
+            self.next_refit, self.latest = self.next_refit + extra, self.latest + extra
         due = self.next_refit if self.successes_wanted <= 0.0 else self.latest
         turn.upkeep_due |= turn.rounds + 1 >= due or turn.rounds + 1 >= self.latest
 

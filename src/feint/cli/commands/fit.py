@@ -51,15 +51,18 @@ def run(
         raise ValueError("A saved bandit keeps its explorer. Give --model or --explorer, not both.")
     log_options.check_output(out, log)
 
-    from feint import Bandit, explorers, load
+    from feint import Bandit, Range, explorers, load
 
     if model:
         bandit = load(model, seed=seed)
+        source = log_options.read(command, bandit.actions, bandit.range)
     else:
-        bandit = Bandit(explorer=explorers.DEFAULT if explorer is None else explorer, seed=seed)
+        chosen = explorers.make(explorers.DEFAULT if explorer is None else explorer)
+        source = log_options.read(command, ())
+        interval = next(iter(source.for_learning())).interval
+        bandit = Bandit(interval and Range(*interval), explorer=chosen, seed=seed)
     if min_exploration is not None:
         bandit.min_exploration = min_exploration
-    source = log_options.read(command, bandit.actions, bandit.range)
     names: dict[str, None] = {}
 
     def noted(batch: "Batch") -> "Batch":
