@@ -267,7 +267,9 @@ class Hierarchical(Model):
         self.age = float(sample.weights.sum())
         if np.ptp(sample.rewards):
             slope, counts = likelihood.slope * likelihood.scale, history.counts[sample.places]
-            likelihood.refit(sample.rewards, sample.rows, sample.weights, counts, one_right)
+            # A base is known by its action's name, so it cannot follow the action's features.
+            most_bases = 0 if one_right else 1 if turn.action_features.present else math.inf
+            likelihood.refit(sample.rewards, sample.rows, sample.weights, counts, most_bases)
             predictor.effects.rescale(slope / (likelihood.slope * likelihood.scale))
         self.case = "one right" if one_right else "numbers"
         if likelihood.events:

@@ -1,5 +1,6 @@
 """One past task's rounds, and the columns that several tasks share."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ class PastTask:
         self.sample = sample = Sample.of(turn, places, np.ones(len(places)))
         self.likelihood, counts = Likelihood(), turn.history.counts[sample.places]
         self.likelihood.resize(turn.known_actions.capacity)
-        self.likelihood.refit(sample.rewards, sample.rows, sample.weights, counts, False)
+        self.likelihood.refit(sample.rewards, sample.rows, sample.weights, counts, math.inf)
 
     def thin(self, most: int) -> None:
         if len(self.sample.rows) > most:

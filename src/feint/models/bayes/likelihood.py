@@ -108,9 +108,12 @@ class Likelihood(Part):
         return moved + (event - chance) / information, 1.0 / (weight * information)
 
     def refit(
-        self, rewards: Floats, rows: Ints, weights: Floats, counts: Floats, plain: bool
+        self, rewards: Floats, rows: Ints, weights: Floats, counts: Floats, most_bases: float
     ) -> None:
-        """Choose the likelihood and the units, from rewards on the unit scale."""
+        """Choose the likelihood and the units, from rewards on the unit scale.
+
+        They are events only if they have no more than `most_bases` different bases.
+        """
         self.lowest, self.highest = _bounds(rewards, counts)
         rewards = rewards.clip(self.lowest, self.highest)
         self.centre = np.average(rewards, weights=weights)
@@ -120,7 +123,7 @@ class Likelihood(Part):
         np.minimum.at(bases, rows, rewards)
         threshold = rewards[rewards > bases[rows]].min(initial=rewards.max())
         events = rewards >= threshold
-        self.events = not plain and _are_events(rewards, events, weights)
+        self.events = _are_events(rewards, events, weights, most_bases)
         if self.events:
             # Halfway down, so that no rounding in a change of scale can move a reward across it.
             self.threshold = (threshold + rewards[~events].max()) / 2
@@ -146,11 +149,11 @@ def _bounds(rewards: Floats, counts: Floats) -> tuple[float, float]:
     return middle - reach, middle + reach
 
 
-def _are_events(rewards: Floats, events: NDArray[np.bool_], weights: Floats) -> bool:
+def _are_events(rewards: Floats, events: NDArray[np.bool_], weights: Floats, most: float) -> bool:
     if events.all():
         return False
     bases, sizes = len(np.unique(rewards[~events])), len(np.unique(rewards[events]))
-    if bases > max(1, np.count_nonzero(~events) / 4):
+    if bases > min(max(1, np.count_nonzero(~events) / 4), most):
         return False
     # Bases may differ by a cost, but not by as much as an event is worth.
     if np.ptp(rewards[~events]) > np.median(rewards[events]) - np.median(rewards[~events]):
