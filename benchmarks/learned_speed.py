@@ -2,7 +2,7 @@
 
     python benchmarks/learned_speed.py [--sizes 6] [--seed 0]
 
-Rewards are either labels or 5% clicks. The peer runs its quickest reduction, on text made beforehand.
+Rewards are labels or 5% clicks. The peer runs its quickest reduction, on text made beforehand.
 """
 
 import argparse

@@ -102,7 +102,7 @@ class Waiting:
                 features = offer.features and [row[:2] for row in offer.features]
                 stored.offers.append((list(offer.actions), features))
             fields = one.position, one.chances, one.stream, one.serial, total
-            stored.decisions.append((index[key], one.time, one.slot, *one.row[:2], *fields))
+            stored.decisions.append((index[key], one.time, one.slot, *one.row[:2], *fields))  # type: ignore[arg-type]
             # Of a unit's hash, only the bucket that the lift puts it in.
             stored.groups.append((one.in_holdout, one.cluster and one.cluster % BUCKETS + BUCKETS))
         return msgspec.msgpack.encode(stored)

@@ -24,6 +24,7 @@ class Learned(ModelExplorer):
     True
     """
 
+    model: Ensemble
     rule: Rule
 
     def __init__(

@@ -21,7 +21,7 @@ class Trainable(Part):
         return any(child.refits for child in self._trainable())
 
     def regime_changes(self) -> list[tuple[int, int, float]]:
-        """The changes acted on: each one's round, its action's row or 0 for all, and its discount."""
+        """The changes acted on: each one's round, action's row (0 for all) and discount."""
         return max((child.regime_changes() for child in self._trainable()), key=len, default=[])
 
     def _trainable(self) -> list["Trainable"]:

@@ -221,13 +221,15 @@ class History(Part):
         recent = 0 if short else min(RECENT, most // 2)
         old = places[: len(places) - recent]
         priorities = self.weights[old] * 0.5 ** (self.ages(places)[: len(old)] / HALF_LIFE)
-        rows, rewards = (0 * old, 0.0 * old) if short else (self.rows[old], unit_rewards[old])
+        rows, rewards = (
+            (0 * old, np.zeros(len(old))) if short else (self.rows[old], unit_rewards[old])
+        )
         kept, factors = thin(rows, rewards, priorities, self.weights[old], most - recent)
         for column in (self.counts, self.weights, self.inflations):
             column[old[kept]] *= factors
         if short:
             self.stride = min(4 * self.stride, _LONGEST_STRIDE)
-        return np.r_[old[kept], places[len(old) :]]
+        return np.append(old[kept], places[len(old) :])
 
     def keep(self, places: Ints) -> None:
         """Drop all other rounds. Past the budget of offers, older rounds lose theirs."""
@@ -249,4 +251,4 @@ class History(Part):
 
 def _ranges(starts: Ints, ends: Ints) -> Ints:
     lengths = ends - starts
-    return np.arange(lengths.sum()) + np.repeat(ends - lengths.cumsum(), lengths)
+    return np.arange(lengths.sum()) + np.repeat(ends - lengths.cumsum(), lengths)  # type: ignore[no-any-return]

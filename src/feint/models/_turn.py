@@ -17,7 +17,7 @@ PRIOR_MEAN = 0.5
 
 
 class Diagnostics(Part):
-    """What `hierarchical` and `ensemble` say beside their means and variances, on the same scale."""
+    """What `hierarchical` and `ensemble` say beside means and variances, on the same scale."""
 
     thorough: Scratch[bool]  # Set by the engine: even a hopeless action needs an exact variance.
     noise: Scratch[float]  # The variance of a reward about the leading action's mean.
@@ -123,7 +123,9 @@ class Turn(Part):
 
     def held_contexts(self) -> dict[tuple[int, int], Any]:
         """The raw contexts of the rounds that are still held."""
-        keys = map(self.key, np.flatnonzero(self.history.states[: self.history.size] == HELD))
+        keys = map(
+            self.key, np.flatnonzero(self.history.states[: self.history.size] == HELD).tolist()
+        )
         return {key: self.raw.held[key] for key in keys if key in self.raw.held}
 
     def key(self, place: int) -> tuple[int, int]:

@@ -39,7 +39,7 @@ class WithActionFeatures(Model):
     @kernel
     def _weight(self) -> float:
         """The own model's."""
-        return self.stack.weights[0] if self.shared.fitted else 1.0  # type: ignore[no-any-return]
+        return self.stack.weights[0] if self.shared.fitted else 1.0
 
     @kernel
     def predict(self, turn: Turn) -> None:

@@ -226,7 +226,7 @@ class Hierarchical(Model):
         self.onset, self.next_basis = _NO_ONSET, 0.0
 
     def _weigh_change(self, turn: Turn, places: Ints, refit: Refit) -> None:
-        """Until the new regime is as long as the old, ask again how much the old one still tells."""
+        """While the new regime is short, ask again how much the old one still tells."""
         history, regimes, likelihood = turn.history, self.regimes, self.predictor.likelihood
         if (at := regimes.latest()) is None:
             return
@@ -249,7 +249,7 @@ class Hierarchical(Model):
         )
 
     def refit(self, turn: Turn, one_right: bool = False) -> Refitted | None:
-        """`one_right` says that a classifier is stacked on it, which wants the latest rounds whole."""
+        """With `one_right`, a classifier is stacked on it, and wants the latest rounds whole."""
         history, predictor, places = turn.history, self.predictor, turn.history.learned()
         if not len(places) or not (self.fitted or np.ptp(history.rewards[places])):
             self.constant = turn.reward

@@ -42,7 +42,7 @@ class Beliefs(Part):
             random.uniform(0.1, 1) * bool(traits),
         )
         self.priors = np.r_[1 - personal, np.full(traits, personal / max(traits, 1))]
-        # How many times over an even share of the rounds would tell an action's mean from the prior.
+        # An action's precision after an even share of the rounds, over its prior's.
         self.information = log_uniform(random, 0.7, 500 if actions < 30 else 50)
         self.noise = steps / actions / self.information
         batched = random.random() < 0.3

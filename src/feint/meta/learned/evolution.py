@@ -12,7 +12,6 @@ from feint.meta.learned import beliefs
 from feint.meta.learned.hyperpriors import TaskEvidence, evidence_of
 from feint.meta.learned.tasks import TrainingTask
 from feint.meta.learned.worlds import Random
-from feint.models.ensemble import Ensemble
 
 _RULE_NOISE, _RULE_PAIRS, _RULE_TASKS = 0.06, 8, 4
 _RUN_NOISE = 0.2
@@ -25,7 +24,6 @@ def play(weights: Weights, task: TrainingTask, seed: int) -> tuple[float, TaskEv
     explorer, stream = Learned(weights), task.fresh()
     explorer.origin = (Learned(weights),)
     Driver(Engine(explorer, seed)).run(stream)
-    assert isinstance(explorer.model, Ensemble)
     return task.regret(stream), evidence_of(explorer.model)
 
 

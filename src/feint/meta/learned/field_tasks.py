@@ -97,6 +97,7 @@ def experiment(random: Random, longest: int) -> Market:
     actions = int(log_uniform(random, *((2.3, 15) if random.random() < 0.82 else (15, 220))))
     rate = log_uniform(random, 0.005, 0.5)
     rounds = _length(random, rate, actions, longest)
+    contexts: Any
     contexts, traits, _ = _visitors(random, rounds, 5)
     odds = np.log(rate / (1 - rate)) + _appeal(random, actions) + _calendar(random, rounds, actions)
     if random.random() < 0.2:

@@ -93,7 +93,7 @@ def _effective(actions: Ints, weights: Floats, inflations: Floats, errors: Float
     claimed, found = (
         np.bincount(actions, one) + surprise for one in (squares, squares * inflations)
     )
-    return weights * (claimed / found)[actions]  # type: ignore[no-any-return]
+    return weights * (claimed / found)[actions]
 
 
 def fit_events(

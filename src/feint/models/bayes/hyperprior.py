@@ -20,17 +20,17 @@ GROUPS = [
     "own intercept", "own linear", "own curved",
     "own intercept beside features", "own linear beside features", "own curved beside features",
     "shared linear", "shared curved", "action linear", "action curved",
-    "comparisons", "products", "crosses", "own drift", "shared drift", "own sparse", "shared sparse",
+    "comparisons", "products", "crosses",
+    "own drift", "shared drift", "own sparse", "shared sparse",
 ]  # fmt: skip
 OWN, OWN_BESIDE_FEATURES = 0, 3  # Each is followed by its linear and its curved group,
 SHARED, ACTION = 5, 7  # as are these two, which have no intercept.
 COMPARISONS, PRODUCTS, CROSSES, OWN_DRIFT, SHARED_DRIFT, OWN_SPARSE, SHARED_SPARSE = range(10, 17)
 FIXED, ABSENT = -1, -2  # Weights whose prior is always vague, and weights that are always 0.
 _PREFERENCES = np.array([group.startswith("own") or group == "crosses" for group in GROUPS])
-_UNEVEN = np.isin(
-    np.arange(len(GROUPS)),
-    [OWN + 1, OWN_BESIDE_FEATURES + 1, SHARED + 1, ACTION + 1, COMPARISONS, CROSSES, OWN_SPARSE, SHARED_SPARSE],
-)  # fmt: skip
+_UNEVEN = np.array(
+    [bool({"linear", "sparse", "comparisons", "crosses"} & {*group.split()}) for group in GROUPS]
+)
 
 
 class Hyperprior(NamedTuple):
@@ -111,7 +111,7 @@ def infer(
     """For each feature, the variance that shrinks its weights as the whole posterior would."""
     evidence = Evidence(*map(np.concatenate, zip(*parts, strict=True)))
     logs = np.zeros((len(groups), len(GRID)))
-    _add_likelihoods(tuple(evidence), GRID, logs)
+    _add_likelihoods(evidence[:], GRID, logs)
     uneven, kernel_ = np.flatnonzero(_UNEVEN[groups] & (groups >= 0)), _straying(straying)
     own = _chances(logs[uneven])
     blurred = own @ kernel_.T

@@ -59,7 +59,7 @@ class Likelihood(Part):
 
     @kernel
     def mean(self, row: int, score: float, size: float) -> float:
-        return self.bases[row] + size * logistic(score) if self.events else score  # type: ignore[no-any-return]
+        return self.bases[row] + size * logistic(score) if self.events else score
 
     @kernel
     def variance(self, score: float, variance: float, size: float) -> float:
@@ -73,7 +73,7 @@ class Likelihood(Part):
     @kernel
     def noise(self, row: int, score: float, size: float) -> float:
         chance = logistic(score)
-        return size * size * chance * (1.0 - chance) if self.events else self.noises[row]  # type: ignore[no-any-return]
+        return size * size * chance * (1.0 - chance) if self.events else self.noises[row]
 
     @kernel
     def denoised(self, row: int, reward: float, size: float) -> float:
@@ -135,7 +135,7 @@ class Likelihood(Part):
             self.slope = self.size * rate * (1 - rate)
 
     def standards(self, rewards: Floats) -> Floats:
-        return (rewards.clip(self.lowest, self.highest) - self.centre) / self.scale
+        return (rewards.clip(self.lowest, self.highest) - self.centre) / self.scale  # type: ignore[no-any-return]
 
 
 def _bounds(rewards: Floats, counts: Floats) -> tuple[float, float]:
@@ -158,4 +158,4 @@ def _are_events(rewards: Floats, events: NDArray[np.bool_], weights: Floats, mos
     # Bases may differ by a cost, but not by as much as an event is worth.
     if np.ptp(rewards[~events]) > np.median(rewards[events]) - np.median(rewards[~events]):
         return False
-    return sizes <= bases or 1 - np.average(events, weights=weights) >= _LEAST_BASE_SHARE
+    return sizes <= bases or bool(np.average(~events, weights=weights) >= _LEAST_BASE_SHARE)

@@ -101,12 +101,12 @@ class Predictor(Part):
 
     @kernel
     def live(self, position: int) -> int:
-        """Which of the `inputs` an action has. Without features of their own, all share the first."""
+        """Which of the `inputs` an action has. Without features, all share the first."""
         return position if self.featured else 0
 
     @kernel
     def _read_action(self, turn: Turn, position: int) -> tuple[float, float]:
-        """Fill its live inputs. Returns the score of its other inputs, and that score's variance."""
+        """Fill its live inputs. Returns the score of its other inputs, and its variance."""
         actions, basis, inputs, at = turn.action_features, self.action, self.inputs[position], 0
         first, last, terms = (
             actions.starts[position],
@@ -177,7 +177,7 @@ class Predictor(Part):
     def variance_of(self, row: int, position: int, of_coefficients: float) -> float:
         score, likelihood = self.scores[position], self.likelihood
         variance = of_coefficients + self.fixed_variances[position]
-        variance = likelihood.variance(score, variance, self.sizes[position])
+        variance = float(likelihood.variance(score, variance, self.sizes[position]))
         if self.sized:
             worth = likelihood.size * logistic(score)
             variance += worth * worth * self.size_variances[row]

@@ -28,7 +28,7 @@ _MOST_WEIGHED = 20_000  # Effects, in the evidence.
 
 
 class RandomEffects(Part):
-    """Column 0 is the effect on all actions. The others are by row, or by slot of action features."""
+    """Column 0 is the effect on all actions. The others are by row, or by action feature."""
 
     by_features: bool
     actions: int  # How many have been tried. Effects by row are taken to sum to zero over them.
@@ -214,7 +214,7 @@ class RandomEffects(Part):
         return bool((self.field_of[slots] != DENSE).any())
 
     def evidence(self, first: int) -> Evidence:
-        """The features are numbered from `first`: each field's own effects, then its shared ones."""
+        """Features count from `first`: each field's own effects, then its shared ones."""
         rows = len(self.moments)
         known = (self.keys[:rows] != 0) & (self.field_of[:rows] != DENSE)
         slots, columns = np.nonzero(self.precisions[known] > _LEAST_PRECISION)

@@ -4,8 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from feint.compiled import Floats, Floats2, Ints, Singles2, grown
+from feint.compiled import Floats, Floats2, Ints, Singles, Singles2, grown
 from feint.compiled.lanes import LANES, padded
 from feint.features.comparisons import PRODUCTS, TERMS
 from feint.models._turn import Turn
@@ -94,7 +95,7 @@ class Blocks:
         self.live_terms, self.products = used[used < PRODUCTS], used[used >= PRODUCTS]
         ours, theirs = (
             min(
-                np.count_nonzero(basis.groups[: basis.leading] == LINEAR) + curves,
+                int(np.count_nonzero(basis.groups[: basis.leading] == LINEAR)) + curves,
                 basis.leading - 1,
             )
             for basis, curves in ((context, 8), (action, 2))
@@ -107,7 +108,7 @@ class Blocks:
         self.own = int(np.clip(_MOST_SOLVING / (len(sample.known) * width**2), 1, context.leading))
 
     def live(self, layout: Layout, own: int) -> None:
-        """Add the inputs that each action has coefficients on, `own` of them with its own weights."""
+        """Add the inputs of the coefficients. Each action has its own weights on `own` of them."""
         predictor, kinds = self.predictor, self.predictor.context.groups
         group = groups.OWN_BESIDE_FEATURES if predictor.featured else groups.OWN
         layout.add_context(self.context, kinds[:own], group)
@@ -250,7 +251,7 @@ class Refit:
             for values in (posterior.shared, posterior.shared_variances.clip(0))
         )
 
-    def _adopt_level(self, sample: Sample, layout: Layout, fit: Fit, usual: Floats) -> None:
+    def _adopt_level(self, sample: Sample, layout: Layout, fit: Fit, usual: Singles) -> None:
         predictor, likelihood = self.predictor, self.predictor.likelihood
         predictor.level = -usual @ fit.posterior.shared[layout.spans["waves"]]
         drift = fit.posterior.shared_prior[layout.spans["waves"]].sum() / max(len(usual), 1)
@@ -258,8 +259,10 @@ class Refit:
         noise = likelihood.size / likelihood.slope if likelihood.events else likelihood.noises[0]
         predictor.level_variance = math.sqrt(predictor.drift * noise)
 
-    def _fit_sizes(self, blocks: Blocks, inputs: Singles2, events: Floats, sizes: Floats) -> Floats:
-        """Regress the events' sizes on the live inputs. Returns the size that each round expects."""
+    def _fit_sizes(
+        self, blocks: Blocks, inputs: Singles2, events: NDArray[np.bool_], sizes: Floats
+    ) -> Floats:
+        """Regress the events' sizes on the live inputs. Returns each round's expected size."""
         predictor, usual = self.predictor, self.predictor.likelihood.size
         sample, shares = blocks.sample.take(np.flatnonzero(events)), sizes[events] / usual - 1
         if not len(shares) or np.ptp(shares) < 1e-6:

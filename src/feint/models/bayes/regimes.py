@@ -9,7 +9,7 @@ ORDER, ROUND, ROW = range(3)
 _MOST_CHANGES = 32
 _OF_ONE_ACTION = 0.01
 # Each discount, and the nats by which it must win. Until other actions have been tried, a fall in
-# the leader's rewards looks just like a fall in all, so the benefit of the doubt goes to forgetting.
+# the leader's rewards looks just like a fall in all, so forgetting has the benefit of the doubt.
 _DISCOUNTS = {0.0: 0.0, 0.1: 2.0, 1.0: 4.0}
 
 

@@ -31,10 +31,10 @@ class Sample(NamedTuple):
 
     @property
     def starts(self) -> Ints:
-        return np.r_[np.searchsorted(self.rows, self.known), len(self.rows)]
+        return np.append(np.searchsorted(self.rows, self.known), len(self.rows))
 
     def take(self, which: Ints) -> "Sample":
-        return Sample(*(column[which] for column in self[:-1]), self.known)  # type: ignore[call-arg]
+        return Sample(*(column[which] for column in self[:-1]), self.known)  # type: ignore[call-arg, arg-type]
 
     @classmethod
     def of(cls, turn: Turn, places: Ints, shares: Floats) -> "Sample":
@@ -57,7 +57,7 @@ class Sample(NamedTuple):
         return float(min(self.weights.sum(), 4 * above + 1, 4 * (self.weights.sum() - above) + 1))
 
     def joined(self, other: "Sample") -> "Sample":
-        both = Sample(*map(np.concatenate, zip(self[:-1], other[:-1], strict=True)), self.known)  # type: ignore[call-arg]
+        both = Sample(*map(np.concatenate, zip(self[:-1], other[:-1], strict=True)), self.known)  # type: ignore[call-arg, arg-type]
         return both.take(np.argsort(both.rows, kind="stable"))
 
     def thinned(self, most: int, whole: int = 0) -> "Sample":
@@ -121,7 +121,7 @@ class Layout:
         self.add(name, block, self.features(np.full(block.shape[1], group)))
 
     def add_context(self, features: Singles2, kinds: Ints, own: int) -> None:
-        """`kinds` has each feature's INTERCEPT, LINEAR or CURVED, and `own` is a group to count from."""
+        """`kinds` has INTERCEPT, LINEAR or CURVED by feature; `own` is the intercept's group."""
         shared = self.features(np.where(kinds == 0, groups.FIXED, groups.SHARED + kinds))
         self.add("context", features, shared, self.features(own + kinds))
 

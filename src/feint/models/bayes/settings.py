@@ -11,8 +11,8 @@ import numpy as np
 from feint.models.bayes.hyperprior import GRID, GROUPS, Hyperprior
 
 SHIPPED = Path(__file__).parents[2] / "explorers" / "weights" / "learned.json"
-# Each has a hyperprior: rewards with one right action, plain numbers, rare and common events, events
-# where actions have features, the sizes of events, and the classifier's scores.
+# Each has a hyperprior: rewards with one right action, plain numbers, rare and common events,
+# events where actions have features, the sizes of events, and the classifier's scores.
 CASES = ["one right", "numbers", "rare", "common", "features", "sizes", "classifier"]
 _KINDS_OF_TASK = 4
 _SURPRISE = 1e-5  # No variance is ruled out.
@@ -71,7 +71,7 @@ def hyperprior_of(shares: Any, centres: Any, deviations: Any) -> Hyperprior:
 
 
 def starting_settings() -> Settings:
-    """Every variance is near a tenth, give or take much. The kinds differ, so that they can part."""
+    """Every variance is near a tenth, give or take much. The kinds start apart."""
     centres = np.log(0.1) + np.linspace(-2.5, 2.5, _KINDS_OF_TASK)[:, None] + np.zeros(len(GROUPS))
     centres[:, ["drift" in group or "sparse" in group for group in GROUPS]] -= 3
     vague = {

@@ -1,7 +1,7 @@
 """Extremely randomised trees (Geurts, Ernst and Wehenkel, 2006), with leaves that learn online.
 
 A leaf holds a weighted sum and a weight for each action. Trees are grown on one of two things: the
-right action, drawn afresh for each tree from the classifier's labels, or the played action's target.
+right action, drawn for each tree from the classifier's labels, or the played action's target.
 """
 
 import math
@@ -110,7 +110,7 @@ class Forest(Part):
 
     @kernel
     def learn(self, labels: Singles, row: int, target: float, weight: float, mass: float) -> None:
-        """The played row has `target` with weight `mass`; the others have their labels with `weight`."""
+        """The played row has `target` with `mass`; the others have their labels with `weight`."""
         for tree in range(self.trees):
             self._add(tree, self.leaves[tree], labels, row, target, weight, mass)
 
