@@ -22,7 +22,8 @@ from service.harness import rank_request
 from service.world import World
 
 from feint import Bandit, explorers
-from feint.service.publisher import SerialisedModel, apply_settings
+from feint.service.controls import apply_settings
+from feint.service.publisher import SerialisedModel
 from feint.service.replay import Replay
 from feint.store.events import Signal
 from feint.store.ledger import Ledger

@@ -55,7 +55,7 @@ class Drill:
         joined = "SELECT event, reward FROM feint_signals WHERE decision IS NOT NULL"
         assert sorted(twin.query(store, joined)) == sorted(self.rewards.items())
         for name, aggregation in LOOPS.items():
-            events = twin.rows_of(store, "decisions", "slots", name)
+            events = twin.rows_of(store, "decisions", "draws", name)
             views = [server.within(name) for server in self.servers]
             for view in views:
                 view.reach(300, learned_events=len(events), backlog_entries=0)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -15,6 +16,7 @@ import numpy as np
 import pytest
 from service.harness import GREEDY, KEY, Server
 
+import feint
 from feint import AsyncClient, Client
 from feint.service.export import log_lines
 
@@ -60,6 +62,44 @@ def test_the_manuals_example(server, monkeypatch):
     server.reach(decisions=2, learned_events=1)
 
 
+def test_a_hold_out_goes_by_unit_as_in_the_library_and_gives_its_lift(loop):
+    loop.configure(holdout=0.4, baseline="b", explorationPercentage=1)
+    library = feint.Bandit(["a", "b"], explorer="uniform", holdout=0.4, baseline="b")
+    with Client(loop.url, KEY, loop="fresh", **PATIENT) as client:
+        for number in range(150):
+            choice = client.decide({}, ["a", "b"], unit=number % 100)
+            local = library.decide(unit=number % 100)
+            assert choice.held_out == local.held_out == (choice.probabilities["b"] == 1)
+            reward = float(number % 7 < (1 if choice.held_out else 6))
+            client.reward(choice.id, reward)
+            library.learn(local, reward)
+        page = loop.call("GET", "/").body.decode()
+        found = re.search(r"than the hold-out:\s+(\S+) reward .* (\S+) to (\S+), from 150 ", page)
+        assert list(map(float, found.groups())) == pytest.approx(library.lift()[:3], abs=0.006)
+        [batch] = feint.read_log(f"{loop.store}/loops/fresh")
+        assert (batch.held_out.sum(), batch.units[-1]) == (library.lift().held_out, "49")
+        loop.configure(holdout=0.2)
+        assert b"over the hold-out cannot be told yet" in loop.call("GET", "/").body
+        slots = [{"size": "wide"}, {"barred": ["b", "c"]}]
+        assert client.rank({}, actions=list("abc"), slots=slots)[1].action == "a"
+
+
+def test_a_budget_holds_across_new_models_and_costs_reach_the_log(loop):
+    loop.configure(costs={"cheap": 1, "dear": 9}, budget=3, explorationPercentage=0.2)
+    with Client(loop.url, KEY, loop="fresh", **PATIENT) as client:
+        spent = 0
+        for number in range(300):
+            choice = client.decide({}, ["cheap", "dear"], costs={"dear": 10})
+            client.reward(choice.id, choice.action == "dear")
+            spent += 10 if choice.action == "dear" else 1
+            if number % 10 == 0:
+                loop.configure()  # which hands the workers a new model
+        assert 2 < spent / 300 < 3 * 1.05
+        with pytest.raises(ValueError, match="has no cost"):
+            client.decide({}, ["cheap", "unpriced"])
+    assert json.loads(next(log_lines(f"{loop.store}/loops/fresh")))["costs"] == [1, 10]
+
+
 def test_the_asyncio_client(server):
     async def play():
         async with AsyncClient(server.url, KEY, **PATIENT) as client:
@@ -85,7 +125,7 @@ def test_mistakes_are_raised_and_not_hidden_by_the_baseline(running):
             ),
             (lambda: client.decide({}, [1, "1"]), ValueError, "each once"),
             (lambda: client.decide({"x": object()}, [1]), TypeError, "object"),
-            (lambda: client.rank({}, 3, [1, 2]), ValueError, "from 1 to 2"),
+            (lambda: client.rank({}, 3, [1, 2]), ValueError, "different one"),
             (lambda: client.reward("e", float("nan")), ValueError, "finite"),
         ]:
             with pytest.raises(error, match=cause):

@@ -118,6 +118,29 @@ def test_an_uploaded_model_with_integer_actions_serves_and_learns(loop):
     assert loop.model().expected_rewards()[2] < bandit.expected_rewards()[2]
 
 
+def test_an_upload_brings_its_budget_and_settings_that_cannot_hold_are_refused(loop):
+    bandit = feint.Bandit(
+        [1, 2], explorer=GREEDY, costs={1: 1, 2: 5}, budget=2, holdout=0.1, baseline=1, wait=1
+    )
+    loop.expect(204, "PUT", "/model", bandit.to_bytes())
+    before = loop.configure()
+    assert (before["costs"], before["budget"], before["baseline"]) == ({"1": 1, "2": 5}, 2, ["1"])
+    loop.reward(loop.rank("1", "2")["eventId"], 1)
+    assert (loop.model().costs, loop.model().rounds) == (bandit.costs, 1)
+    for bad in (
+        {"budget": 0.5},
+        {"budget": -1},
+        {"holdout": 1},
+        {"holdout": None},
+        {"baseline": "3"},
+    ):
+        loop.expect(400, "PUT", "/configurations/service", bad)
+    for bad in (feint.Bandit(feint.Range(0, 1)), feint.Bandit(["unpriced"], explorer=GREEDY)):
+        loop.expect(400, "PUT", "/model", bad.to_bytes())
+    assert loop.configure() == before
+    assert "budget" not in loop.configure(budget=None)
+
+
 @pytest.fixture
 def world(tmp_path, monkeypatch):
     with Ledger(str(tmp_path)) as ledger:

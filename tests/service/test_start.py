@@ -144,7 +144,7 @@ def test_a_database_must_be_able_to_hold_any_id(postgres):
         serve(postgres.new_database("LATIN1"), port=0)
     with Ledger(postgres.new_database("SQL_ASCII")) as ledger:
         loop = open_store(ledger, explorer="uniform")
-        ledger.append([Event(loop.id, "雪", "Online", False, False, [Draw("é", 0, b"")])])
+        ledger.append([Event(loop.id, "雪", "Online", False, [Draw("é", 0, b"")])])
         [event] = ledger.decisions(loop, 0, 2**62)
         assert (event.id, event.draws[0].shown) == ("雪", "é")
 

@@ -30,11 +30,11 @@ def lessons(store, now, wait, default=0.0, aggregation="earliest", loop="default
     signals, events = {}, []
     for event, *signal in rows_of(store, "signals", "event, time, reward, slot", loop):
         signals.setdefault(event, []).append(signal)
-    columns = "time, event, mode, deferred, drawn, probabilities, slots, request"
+    columns = "time, event, mode, deferred, drawn, probabilities, draws, request"
     for time, event, mode, deferred, *draw, slots, request in sorted(
         rows_of(store, "decisions", columns, loop)
     ):
-        draws = [one[1:] for one in msgspec.msgpack.decode(slots)] if slots else [[*draw, None]]
+        draws = [one[1:4] for one in msgspec.msgpack.decode(slots)] if slots else [[*draw, None]]
         timely = sorted(one for one in signals.get(event, []) if time < one[0] <= time + wait)
         names = [name for *_, name in draws]
         final, rewards = outcome(time, wait, deferred, timely, names, default, aggregation)
@@ -91,13 +91,15 @@ def decisions(event, time, draws, request):
         return {name: value for one in objects for name, value in one.items()}
 
     gone = list(request.get("excludedActions", []))
-    for (drawn, chances, _), slot in zip(draws, request.get("slots", [{}]), strict=True):
+    for number, (drawn, chances, name) in enumerate(draws):
+        slot = request["slots"][number] if name else {}
         barred = gone + slot.get("excludedActions", [])
         actions = [action for action in request["actions"] if action["id"] not in barred]
         chances = np.frombuffer(chances, "<f8").tolist()
         own = {"slot": merged(slot["features"])} if "features" in slot else {}
         record = {
             "id": event,
+            "slot": number if name else None,
             "time": time / 10**6,
             "context": merged(request.get("contextFeatures", [])) | own,
             "action": actions[drawn]["id"],

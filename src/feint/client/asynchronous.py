@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 import aiohttp
 import msgspec
 
-from feint.client.messages import FALLBACK, Actions, Choice, Rank, reward_call
+from feint.client.messages import FALLBACK, Actions, Choice, Rank, Slots, reward_call, slots_of
 
 BACKOFF_SECONDS = (0.02, 1.0)  # the first and the longest
 LATE_ANSWER_SECONDS = 60
@@ -60,14 +60,25 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def decide(self, context: Any, actions: Actions) -> Choice:
+    async def decide(
+        self, context: Any, actions: Actions, *, unit: Any = None, costs: Any = None
+    ) -> Choice:
         """Draw an action. `actions` is a list, or a mapping from each to its features."""
-        [choice] = await self._choose(Rank(context, actions, None))
+        [choice] = await self._choose(Rank(context, actions, None, unit, costs))
         return choice
 
-    async def rank(self, context: Any, k: int, actions: Actions) -> list[Choice]:
-        """Fill `k` slots without repeats. Each choice has an id of its own to reward."""
-        return await self._choose(Rank(context, actions, k))
+    async def rank(
+        self,
+        context: Any,
+        k: int | None = None,
+        actions: Actions = (),
+        *,
+        slots: Slots | None = None,
+        unit: Any = None,
+        costs: Any = None,
+    ) -> list[Choice]:
+        """Fill slots as `Bandit.rank` does. Each choice has an id of its own to reward."""
+        return await self._choose(Rank(context, actions, slots_of(k, slots), unit, costs))
 
     async def reward(self, id: str, value: float) -> None:
         """Report what a choice earned. `ConnectionError` means that it was not acknowledged."""

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 from feint.client.asynchronous import AsyncClient
-from feint.client.messages import Actions, Choice
+from feint.client.messages import Actions, Choice, Slots
 
 T = TypeVar("T")
 
@@ -75,13 +75,26 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def decide(self, context: Any, actions: Actions) -> Choice:
+    def decide(
+        self, context: Any, actions: Actions, *, unit: Any = None, costs: Any = None
+    ) -> Choice:
         """Draw an action. `actions` is a list, or a mapping from each to its features."""
-        return self._run(lambda client: client.decide(context, actions))
+        return self._run(lambda client: client.decide(context, actions, unit=unit, costs=costs))
 
-    def rank(self, context: Any, k: int, actions: Actions) -> list[Choice]:
-        """Fill `k` slots without repeats. Each choice has an id of its own to reward."""
-        return self._run(lambda client: client.rank(context, k, actions))
+    def rank(
+        self,
+        context: Any,
+        k: int | None = None,
+        actions: Actions = (),
+        *,
+        slots: Slots | None = None,
+        unit: Any = None,
+        costs: Any = None,
+    ) -> list[Choice]:
+        """Fill slots as `Bandit.rank` does. Each choice has an id of its own to reward."""
+        return self._run(
+            lambda client: client.rank(context, k, actions, slots=slots, unit=unit, costs=costs)
+        )
 
     def reward(self, id: str, value: float) -> None:
         """Report what a choice earned. `ConnectionError` means that it was not acknowledged."""

@@ -14,8 +14,10 @@ import msgspec
 
 Action = str | int
 Actions = Iterable[Action] | Mapping[Any, Any]
+Slots = Sequence[Mapping[str, Any]]
 
 FALLBACK = "fallback-"  # starts the id of a choice that the service did not make
+MAX_SLOTS = 50
 _SLOT_ID = re.compile(r"([0-9a-f]{32})/(\d+)")
 
 
@@ -34,7 +36,9 @@ class Choice(NamedTuple):
 class Rank:
     """One rank request. Its event has an id from the start, so a retry cannot make a second."""
 
-    def __init__(self, context: Any, actions: Actions, k: int | None) -> None:
+    def __init__(
+        self, context: Any, actions: Actions, slots: Slots | None, unit: Any, costs: Any
+    ) -> None:
         if isinstance(actions, str | bytes) or not isinstance(actions, Iterable):
             raise TypeError(
                 f"actions is {reprlib.repr(actions)}, but must be a list of actions, or a mapping "
@@ -54,13 +58,26 @@ class Rank:
                 for id, action in self._actions.items()
             ],
         }
-        self.path, self._baselines, self._in_slots = "/rank", list(self._actions)[:1], k is not None
-        if k is not None:
-            if not (isinstance(k, Integral) and 1 <= k <= len(listed)):
-                raise ValueError(f"k is {k!r}. Give a whole number from 1 to {len(listed)}.")
-            self.path, self._baselines = "/multislot/rank", list(self._actions)[:k]
-            slots = [{"id": str(n), "baselineAction": id} for n, id in enumerate(self._baselines)]
-            request |= {"slots": slots, "withProbabilities": True}
+        if unit is not None:
+            request["unit"] = int(unit) if isinstance(unit, Integral) else unit
+        if costs is not None:
+            pairs = costs.items() if isinstance(costs, Mapping) else zip(listed, costs, strict=True)
+            request["costs"] = {_id_of(action): cost for action, cost in pairs}
+        self._in_slots, self._baselines = slots is not None, list(self._actions)[:1]
+        self.path = "/multislot/rank" if self._in_slots else "/rank"
+        if slots is not None:
+            barred = [list(map(_id_of, slot.get("barred") or ())) for slot in slots]
+            self._baselines = _baselines(list(self._actions), barred)
+            request["withProbabilities"] = True
+            request["slots"] = [
+                {
+                    "id": str(n),
+                    "baselineAction": self._baselines[n],
+                    "excludedActions": barred[n],
+                    "features": [{key: value for key, value in slot.items() if key != "barred"}],
+                }
+                for n, slot in enumerate(slots)
+            ]
         self.body = _encode(request)
 
     def choices(self, body: bytes) -> list[Choice]:
@@ -68,7 +85,9 @@ class Rank:
         if not self._in_slots:
             answer["probabilities"] = {one["id"]: one["probability"] for one in answer["ranking"]}
         return [
-            self._choice(self.event, number, slot["rewardActionId"], slot["probabilities"])
+            self._choice(
+                self.event, number, slot["rewardActionId"], slot["probabilities"]
+            )._replace(held_out=answer.get("heldOut", False))
             for number, slot in enumerate(answer["slots"] if self._in_slots else [answer])
         ]
 
@@ -87,6 +106,42 @@ class Rank:
             slot if self._in_slots else None,
             fallback=event != self.event,
         )
+
+
+def slots_of(k: int | None, slots: Slots | None) -> Slots:
+    if slots is None and isinstance(k, int) and 1 <= k <= MAX_SLOTS:
+        return [{}] * k
+    if (
+        isinstance(slots, Sequence)
+        and k in (None, len(slots))
+        and all(isinstance(slot, Mapping) for slot in slots)
+    ):
+        return slots
+    raise ValueError(
+        f"k is {k!r} and slots is {reprlib.repr(slots)}. Give k, from 1 to {MAX_SLOTS}, or a "
+        "mapping of features for each slot."
+    )
+
+
+def _baselines(ids: list[str], barred: list[list[str]]) -> list[str]:
+    """The first actions that give each slot one of its own, by augmenting paths."""
+    owners: dict[str, int] = {}
+
+    def place(slot: int, tried: set[str]) -> bool:
+        for id in sorted((id for id in ids if id not in barred[slot]), key=owners.__contains__):
+            if id not in tried:
+                tried.add(id)
+                if id not in owners or place(owners[id], tried):
+                    owners[id] = slot
+                    return True
+        return False
+
+    if not all(place(slot, set()) for slot in range(len(barred))):
+        raise ValueError(
+            f"{len(barred)} slots cannot each have a different one of these {len(ids)} actions. "
+            "Offer more, or bar fewer."
+        )
+    return sorted(owners, key=owners.__getitem__)
 
 
 def reward_call(id: str, value: float) -> tuple[str, bytes]:

@@ -19,8 +19,13 @@ def read_store(store: str | os.PathLike[str], known_actions: Sequence[Action] = 
 
     def rows() -> Iterator[Event]:
         for number, (event, rewards) in enumerate(history, 1):
-            choices = shown(event, read_question(event.request, event.is_multi_slot, integers))
-            for slot, ((place, menu, id, chances), reward) in enumerate(
+            question = read_question(event.request, event.is_multi_slot, integers)
+            choices, unit, group = (
+                shown(event, question),
+                question.request.unit,
+                event.draws[0].group,
+            )
+            for slot, ((place, menu, id, chances, costs), reward) in enumerate(
                 zip(choices, rewards, strict=True)
             ):
                 yield Event(
@@ -35,6 +40,9 @@ def read_store(store: str | os.PathLike[str], known_actions: Sequence[Action] = 
                     id=event.row_id(slot),
                     time=event.date / SECOND,
                     line=number,
+                    unit=None if unit is None else str(unit),
+                    held_out=group is not None and group.held_out,
+                    costs=costs,
                     page=event.id if event.is_multi_slot else None,
                 )
 

@@ -9,6 +9,7 @@ import msgspec
 from feint import explorers
 from feint.api import Bandit
 from feint.service import changes, dashboard, versions
+from feint.service.controls import apply_settings
 from feint.service.follower import Follower, Status
 from feint.service.keys import Access, hash_of
 from feint.service.metrics import Metrics, backlog_of, figures
@@ -26,7 +27,6 @@ from feint.service.protocol import (
     no_such_loop,
     refusing,
 )
-from feint.service.publisher import SerialisedModel, apply_settings
 from feint.service.ranking import rehearse
 from feint.service.routes import Request
 from feint.service.trainer import Trainer
@@ -94,8 +94,9 @@ class Admin:
             source = f"the explorer {explorer or explorers.DEFAULT}"
             if existing is None:
                 bandit, settings = Bandit(explorer=explorer or explorers.DEFAULT), Settings()
-                first = {"settings": settings.updated(fields), "started_from": source, **keys}
-                loop = changes.create_loop(ledger, name, _tried(bandit), **first)
+                first = {"started_from": source, **keys}
+                loop = changes.create_loop(ledger, name, bandit, settings.updated(fields), **first)
+                rehearse(bandit)  # which compiles it now, and not at the first rank
             elif explorer and source != existing.started_from:
                 raise ValueError(
                     f"the loop {name!r} was started from {existing.started_from}. To change its "
@@ -134,8 +135,8 @@ class Admin:
     def _import_model(self, ledger: Ledger, request: Request) -> Reply:
         loop = _loop(ledger, request)
         with refusing("InvalidModelImportFormat"):
-            bandit = _tried(Bandit.from_bytes(request.body, source="The body"))
-        changes.replace_model(ledger, loop, bandit, "uploaded")
+            bandit = Bandit.from_bytes(request.body, source="The body")
+            changes.replace_model(ledger, loop, bandit, "uploaded")
         return self._take_up(ledger, loop)
 
     def _reset_model(self, ledger: Ledger, request: Request) -> Reply:
@@ -160,7 +161,8 @@ class Admin:
         return Reply(200, versions.contents(ledger, loop, request.target.argument), _FILE)
 
     def _restore_version(self, ledger: Ledger, request: Request) -> Reply:
-        versions.restore(ledger, loop := _loop(ledger, request), request.target.argument)
+        with refusing("InvalidServiceConfiguration"):
+            versions.restore(ledger, loop := _loop(ledger, request), request.target.argument)
         return self._take_up(ledger, loop)
 
     def _log_properties(self, ledger: Ledger, request: Request) -> Reply:
@@ -205,7 +207,7 @@ class Admin:
         follower = self._trainer.sync(ledger, loop.id, learn=learn)
         if (model := self._trainer.publisher.model(loop.id)) is None:
             raise changes.NoSuchLoop
-        return apply_settings(model.open(), follower.loop.settings)
+        return apply_settings(model.open(), follower.loop.settings, model.integers)
 
     def _follower(self, request: Request) -> Follower:
         """This needs no store, so that monitoring works while the store does not."""
@@ -247,9 +249,3 @@ def _text(fields: dict[str, Any], name: str) -> str | None:
     if value is None or isinstance(value, str):
         return value
     raise ValueError(f"{name} is a {type(value).__name__}. Give a string, or null for none.")
-
-
-def _tried(bandit: Bandit) -> Bandit:
-    """Refuse a bandit that cannot answer a rank request, and compile one that can."""
-    rehearse(SerialisedModel.of(bandit).open())
-    return bandit

@@ -1,5 +1,6 @@
 """Changes to a loop other than new entries. Every replica follows them through its revision."""
 
+import copy
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from feint.api import Bandit
+from feint.service.controls import CONTROLS, check_settings, take_settings
 from feint.service.progress import Progress
 from feint.service.replay import Replay
 from feint.service.tally import Tally
@@ -28,15 +30,18 @@ class NoSuchLoop(LookupError):
     pass
 
 
-def create_loop(ledger: Ledger, name: str, bandit: Bandit, **fields: Any) -> Loop:
+def create_loop(
+    ledger: Ledger, name: str, bandit: Bandit, settings: Settings, **fields: Any
+) -> Loop:
     """Make a loop, or return the one that another replica has just made."""
+    settings = take_settings(bandit, settings)
     contents = bandit.to_bytes()
     with ledger.exclusively() as head:
         if existing := ledger.loops.named(name):
             return existing
         if sum(loop.name is not None for loop in ledger.loops.changed_after(0)) >= MAX_LOOPS:
             raise ValueError(f"the store has {MAX_LOOPS:,} loops, the limit. Delete one first.")
-        loop = Loop(ledger.loops.new_id(), name, 0, 0, 0, Settings(), "", None, None)
+        loop = Loop(ledger.loops.new_id(), name, 0, 0, 0, settings, "", None, None)
         loop = ledger.loops.put(loop._replace(**fields))
         progress = Progress(
             head.date, head.date, rounds=bandit.rounds, integers=integers_among(bandit.actions)
@@ -73,6 +78,8 @@ def configure(ledger: Ledger, loop: Loop, changes: dict[str, Any]) -> Settings:
 
     def attempt(loop: Loop) -> Settings:
         settings = loop.settings.updated(changes)
+        if any(getattr(settings, name) != getattr(loop.settings, name) for name in CONTROLS):
+            check_settings(Replay.resume(ledger, loop).bandit(ledger), settings)
         if bool(settings.frozen) != bool(loop.settings.frozen):
             replay = _caught_up(ledger, loop)
             written = replay.write_model(ledger)
@@ -98,6 +105,8 @@ def replace_model(ledger: Ledger, loop: Loop, bandit: Bandit | None, reason: str
     """
 
     def attempt(loop: Loop) -> None:
+        if given := copy.deepcopy(bandit):
+            loop = loop._replace(settings=take_settings(given, loop.settings))
         snapshots, replay, now = ledger.snapshots(loop), Replay.resume(ledger, loop), ledger.tick()
         deadline = time.monotonic() + CATCH_UP_SECONDS
         while replay.step(ledger, now) and time.monotonic() < deadline:
@@ -106,7 +115,7 @@ def replace_model(ledger: Ledger, loop: Loop, bandit: Bandit | None, reason: str
         is_kept = any(version.rounds == old.rounds for version in snapshots.versions()[:1])
         replay.learns = False
         replay.advance(ledger, now)
-        new = bandit or Bandit(explorer=old.explorer)
+        new = given or Bandit(explorer=old.explorer)
         incoming = ledger.write_model(loop, new.to_bytes())
         with _new_generation(ledger, loop, replay) as head:
             progress = replay.progress

@@ -15,8 +15,10 @@ from feint.service.progress import Progress
 from feint.service.protocol import moment
 from feint.service.recent import Standing, standings
 from feint.service.routes import BASE
+from feint.service.tally import Experiment, Tally
 from feint.store.database import Unavailable
 from feint.store.ledger import Ledger
+from feint.store.settings import Settings
 from feint.store.snapshots import Version
 
 ACTIONS_LISTED, CHANGES_LISTED = 12, 10
@@ -38,13 +40,13 @@ def page(
     tally, now, quiet = progress.tally, time.time_ns() // 1000, None
     rows: list[Standing] = []
     versions: list[Version] = []
-    recent = 0
+    recent, in_slots = 0, False
     with suppress(Unavailable):
         head = ledger.head()
         now, versions = head.date, ledger.snapshots(loop).versions()
         rows, recent = standings(ledger, loop, progress, status.position)
         for last in ledger.latest(loop, head.clock, 1):
-            quiet = timeline.duration(head.now - last.time)
+            quiet, in_slots = timeline.duration(head.now - last.time), last.is_multi_slot
     by_share = sorted(rows, key=lambda row: -row.share)
     kept = {row.action for row in by_share[: ACTIONS_LISTED // 2]}
     for row in rows:
@@ -75,7 +77,8 @@ def page(
         most_shown=by_share[0] if rows else None,
         recent=recent,
         places=_places([row.earnings.high - row.earnings.low for row in rows[:1] if row.earnings]),
-        lift=_lift(progress),
+        lift=_lift(tally, loop.settings),
+        slots_only=in_slots and not loop.settings.holdout,
         coloured=actions,
         timelines=timeline.timelines(tally, now, marks, actions) if tally.total.decisions else [],
         versions=versions,
@@ -91,15 +94,30 @@ def _is_a_switch(version: Version) -> bool:
     return version.reason not in ("created", "daily", "saved", "replaced")
 
 
-def _lift(progress: Progress) -> dict[str, Any]:
-    running = progress.tally.lift()
-    lift = running.estimate()
+def _lift(tally: Tally, settings: Settings) -> dict[str, Any]:
+    """Over the hold-out if there is one, and else estimated from the baseline's random showings."""
+    estimate: Any
+    if settings.holdout:
+        experiment = tally.experiment
+        if experiment is None or experiment.id != settings.experiment:
+            experiment = Experiment(settings.experiment)
+        lift = experiment.accumulated().lift()
+        estimate = lift if math.isfinite(lift.high - lift.low) else None
+        over, rows, shown = "the hold-out", lift.decisions, None
+    else:
+        running, shown = tally.lift(), tally.times_baseline_shown
+        estimate, over, rows = (
+            running.estimate(),
+            "always showing the baseline action",
+            running.rows,
+        )
+    places = _places([estimate.high - estimate.low] if estimate else [])
     return {
-        "estimate": lift,
-        "over": "always showing the baseline action",
-        "rows": running.rows,
-        "baseline_shown": progress.tally.times_baseline_shown,
-        "places": _places([lift.high - lift.low] if lift else []),
+        "estimate": estimate,
+        "over": over,
+        "rows": rows,
+        "baseline_shown": shown,
+        "places": places,
     }
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from feint.api import Bandit
 from feint.formats.store import read_store
-from feint.service.publisher import apply_settings
+from feint.service.controls import apply_settings
 from feint.service.replay import Replay
 from feint.store.clock import SECOND
 from feint.store.history import History
@@ -30,12 +30,15 @@ def rebuild(store: str | Path) -> Bandit:
         with history.ledger() as ledger, suppress(Superseded):
             replay = Replay.from_origin(ledger, history.loop)
             replay.advance(ledger, history.head.clock)
-            return apply_settings(replay.bandit(ledger), history.loop.settings)
+            return apply_settings(
+                replay.bandit(ledger), history.loop.settings, replay.progress.integers
+            )
 
 
 def _lines(history: History) -> Iterator[str]:
     for event, rewards in history:
-        choices = shown(event, read_question(event.request, event.is_multi_slot))
+        question, group = read_question(event.request, event.is_multi_slot), event.draws[0].group
+        choices = shown(event, question)
         for slot, (choice, reward) in enumerate(zip(choices, rewards, strict=True)):
             extra: dict[str, object] = {"reward": reward}
             if event.mode != "Online":
@@ -43,5 +46,6 @@ def _lines(history: History) -> Iterator[str]:
             if event.is_multi_slot:
                 extra["page"] = event.id
             number = slot if event.is_multi_slot else None
-            line = choice.as_decision(event.row_id(slot), event.date / SECOND, number).to_json()
+            decision = choice.as_decision(event.row_id(slot), event.date / SECOND, number)
+            line = decision.of_unit(question.request.unit, group and group.held_out).to_json()
             yield f"{line[:-1]},{msgspec.json.encode(extra).decode()[1:]}\n"

@@ -190,6 +190,7 @@ class Follower:
             return
         tally = copy.copy(progress.tally)
         tally.total, tally.periods, tally.lift_rows = copy.copy(tally.total), {}, []
+        tally.experiment = None
         behind = progress.cursor if replay.is_behind else None
         dates = progress.created, progress.modified
         self.status = Status(generation, replay.position, behind, *dates, tally)

@@ -29,12 +29,13 @@ class RankedAction(Struct, gc=False):
     probability: float
 
 
-class RankResponse(Struct, rename="camel", gc=False):
+class RankResponse(Struct, rename="camel", omit_defaults=True, gc=False):
     """Show the action `rewardActionId`, and report its reward under `eventId`."""
 
     ranking: list[RankedAction]
     event_id: str
     reward_action_id: str
+    held_out: bool = False
 
 
 class RewardRequest(Struct, gc=False):
@@ -49,9 +50,10 @@ class SlotResponse(Struct, rename="camel", omit_defaults=True, gc=False):
     probabilities: dict[str, float] | None = None  # given the earlier slots
 
 
-class MultiSlotRankResponse(Struct, rename="camel", gc=False):
+class MultiSlotRankResponse(Struct, rename="camel", omit_defaults=True, gc=False):
     slots: list[SlotResponse]
     event_id: str
+    held_out: bool = False
 
 
 class SlotReward(Struct, rename="camel", gc=False):

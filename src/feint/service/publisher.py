@@ -17,10 +17,11 @@ import numpy as np
 
 from feint.api import Bandit
 from feint.compiled import grown
+from feint.production.pacing import Pacer
+from feint.service.controls import apply_settings
 from feint.service.ranking import rehearse
 from feint.store.loops import Loop
 from feint.store.requests import Integers
-from feint.store.settings import Settings
 
 POLL_SECONDS = 0.25
 WORKER_PATIENCE_SECONDS = 3
@@ -50,12 +51,6 @@ class SerialisedModel(NamedTuple):
         bandit = Bandit.__new__(Bandit)
         bandit.__setstate__(pickle.loads(self.tree, buffers=arrays))
         return bandit
-
-
-def apply_settings(bandit: Bandit, settings: Settings) -> Bandit:
-    """Give a bandit the settings that bear on its decisions."""
-    bandit.min_exploration = settings.exploration_percentage
-    return bandit
 
 
 class Publisher:
@@ -142,6 +137,7 @@ class Subscription:
         self.models: dict[int, tuple[Bandit, Integers]] = {}
         self._parent = Client(address, authkey=current_process().authkey)
         self._by_id: dict[int, Loop] = {}
+        self._pacing: dict[int, Pacer | None] = {}
         self._edition, self._load_seconds = 0, 0.0
         self.renew([])
 
@@ -152,12 +148,13 @@ class Subscription:
         for loop in loops:
             self._by_id[loop.id] = loop
             if loop.id in self.models:
-                apply_settings(self.models[loop.id][0], loop.settings)
+                self._configure(loop.id, *self.models[loop.id])
         if loops:
             self.loops = {loop.name: loop for loop in self._by_id.values() if loop.name}
         for _ in range(models):
             id, model = self._parent.recv()
             if model is None:
+                self._keep_pacing(id)
                 self.models.pop(id, None)
             else:
                 self._load(id, *model)
@@ -170,4 +167,17 @@ class Subscription:
         rehearse(bandit, learn=False)
         if id in self.models:  # a first model may also load its kernels
             self._load_seconds = time.thread_time() - started
-        self.models[id] = apply_settings(bandit, self._by_id[id].settings), integers
+        self._configure(id, bandit, integers)
+        self._keep_pacing(id)
+        bandit.pacing = self._pacing.get(id)
+        self.models[id] = bandit, integers
+
+    def _configure(self, id: int, bandit: Bandit, integers: Integers) -> None:
+        # Settings are checked against the model, so one that refuses them is about to be replaced.
+        with suppress(ValueError):
+            apply_settings(bandit, self._by_id[id].settings, integers)
+
+    def _keep_pacing(self, id: int) -> None:
+        """The record of spending outlives each copy of the model."""
+        if id in self.models:
+            self._pacing[id] = self.models[id][0].pacing

@@ -1,8 +1,10 @@
 """From a rank request to the bandit's decisions, and from those to the answer."""
 
+from collections.abc import Sequence
 from operator import attrgetter
 
 from feint.api import Bandit
+from feint.bandit import Decision
 from feint.service.protocol import (
     MultiSlotRankResponse,
     RankedAction,
@@ -11,9 +13,10 @@ from feint.service.protocol import (
     SlotResponse,
 )
 from feint.store.clock import SECOND
-from feint.store.events import Draw, Event, pack
+from feint.store.events import Draw, Event, Group, pack
 from feint.store.loops import Loop
 from feint.store.requests import (
+    Choice,
     Integers,
     MultiSlotRankRequest,
     Question,
@@ -25,30 +28,51 @@ from feint.store.requests import (
 
 def decide(bandit: Bandit, loop: Loop, question: Question, event_id: str) -> Event:
     """Draw an action for each slot. Every mode does, so the ledger takes only what can be read."""
-    mode, draws = loop.settings.learning_mode, []
+    settings, draws = loop.settings, []
     taken: list[str] = []
-    for slot in question.slots:
-        menu = question.menu_for(slot, taken)
-        decision = bandit.decide(slot.context, menu.offer)
+    for slot, decision in zip(question.slots, _decisions(bandit, question), strict=True):
+        menu, chances = question.menu_for(slot, taken), decision.probabilities
         position = list(menu.features).index(decision.action)
         taken.append(list(menu.actions)[position])
-        action = taken[-1] if mode == "Online" else slot.baseline
-        draws.append(Draw(action, position, pack(decision.probabilities.values()), slot.id))
+        action = taken[-1] if settings.learning_mode == "Online" else slot.baseline
+        draw = Draw(action, position, pack([chances[one] for one in menu.features]), slot.id)
+        if decision.in_holdout is not None:
+            draw.group = Group(settings.experiment, decision.in_holdout, decision.cluster)
+        if decision.costs:
+            costs, places = memoryview(decision.costs).cast("d"), decision.offer.positions
+            draw.packed_costs = pack([costs[places[one]] for one in menu.features])
+        draws.append(draw)
     deferred = bool(question.request.defer_activation)
-    return Event(loop.id, event_id, mode, deferred, False, draws, question.body)
+    return Event(loop.id, event_id, settings.learning_mode, deferred, draws, question.body)
+
+
+def _decisions(bandit: Bandit, question: Question) -> Sequence[Decision]:
+    _, request, context, menu, slots = question
+    actions = menu.actions
+    costs = request.costs and {actions[id]: x for id, x in request.costs.items() if id in actions}
+    if slots[0].id is None:
+        return [bandit.decide(context, menu.offer, unit=request.unit, costs=costs or None)]
+    page = [
+        {**(slot.features or {}), "barred": [actions[id] for id in slot.barred if id in actions]}
+        for slot in slots
+    ]
+    return bandit.rank(
+        context, None, menu.offer, slots=page, unit=request.unit, costs=costs or None
+    )  # type: ignore[arg-type]
 
 
 def answer(question: Question, event: Event) -> RankResponse | MultiSlotRankResponse:
-    choices = shown(event, question)
+    choices, group = shown(event, question), event.draws[0].group
+    held_out = group is not None and group.held_out
     if isinstance(question.request, MultiSlotRankRequest):
         slots = []
-        for slot, menu, action, chances in choices:
+        for slot, menu, action, chances, _ in choices:
             slots.append(SlotResponse(str(slot.id), action))
             if question.request.with_probabilities:
                 slots[-1].probabilities = dict(zip(menu.actions, chances, strict=True))
-        return MultiSlotRankResponse(slots, event.id)
+        return MultiSlotRankResponse(slots, event.id, held_out)
     # The shown action, then the others by probability. An excluded action keeps its place.
-    [(_, menu, action, chances)] = choices
+    [(_, menu, action, chances, _)] = choices
     ranking = list(map(RankedAction, menu.actions, chances))
     first = ranking.pop(event.draws[0].drawn if event.mode == "Online" else 0)
     ranking.sort(key=attrgetter("probability"), reverse=True)
@@ -56,7 +80,7 @@ def answer(question: Question, event: Event) -> RankResponse | MultiSlotRankResp
     if len(ranking) < len(menu.ids):
         ranked = iter(ranking)
         ranking = [next(ranked) if id in menu.actions else RankedAction(id, 0.0) for id in menu.ids]
-    return RankResponse(ranking, event.id, action)
+    return RankResponse(ranking, event.id, action, held_out)
 
 
 def first_question(repeat: Question, stored: Event) -> Question:
@@ -75,11 +99,18 @@ def first_question(repeat: Question, stored: Event) -> Question:
 def learn_event(bandit: Bandit, event: Event, rewards: list[float], integers: Integers) -> None:
     """An apprentice is paid for agreeing with the baseline, whatever the reward was."""
     choices = drawn(event, read_question(event.request, event.is_multi_slot, integers))
-    for choice, reward in zip(choices, rewards, strict=True):
+    group = event.draws[0].group
+    for slot, (choice, reward) in enumerate(zip(choices, rewards, strict=True)):
         if event.mode == "Apprentice":
             reward = float(choice.id == choice.slot.baseline)
+        # As in `Bandit`: reweighting would credit a baseline with rounds that had no alternative.
+        is_fixed = group and group.held_out and max(choice.probabilities) == 1
+        if is_fixed and bandit.explorer.needs_probabilities:
+            alone = choice.menu.without(choice.menu.actions.keys() - {choice.id})
+            choice = Choice(choice.slot, alone, choice.id, [1.0])
         # Without its id, which the bandit could take for a place in an order of its own.
-        bandit.learn(choice.as_decision("", event.time / SECOND, None), reward)
+        decision = choice.as_decision("", event.time / SECOND, slot if choice.slot.id else None)
+        bandit.learn(decision, reward)
 
 
 def rehearse(bandit: Bandit, *, learn: bool = True) -> None:

@@ -11,6 +11,7 @@ from feint.store import schema
 from feint.store.ledger import Ledger
 from feint.store.locations import DEFAULT_LOOP
 from feint.store.loops import Loop
+from feint.store.settings import Settings
 
 _REPLACING = ", with --replace"
 
@@ -36,7 +37,7 @@ def open_store(
         schema.install(ledger.database)
     options = source + _REPLACING * replace
     loop = ledger.loops.named(DEFAULT_LOOP) or changes.create_loop(
-        ledger, DEFAULT_LOOP, bandit, started_from=options
+        ledger, DEFAULT_LOOP, bandit, Settings(), started_from=options
     )
     present = loop.started_from.removesuffix(_REPLACING)
     if not replace:

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field
 
+from feint.bandit.lift import LiftAccumulator
 from feint.store.clock import DAY, SECOND
-from feint.store.events import Event
+from feint.store.events import Event, Group
 
 if TYPE_CHECKING:
     from feint.offline.running import RunningLift
@@ -55,6 +56,26 @@ class Period(Struct, array_like=True, gc=False):
         self.shown = dict(Counter(self.shown).most_common(count))
 
 
+class Experiment(Struct):
+    """The sums of the latest hold-out."""
+
+    id: int
+    sums: dict[str, list[Any]] | None = None
+    rows: list[tuple[int, bool, float]] = field(default_factory=list)  # not yet in the sums
+
+    def add(self, group: Group, reward: float) -> None:
+        self.rows.append((group.cluster, group.held_out, reward))
+        if len(self.rows) >= LIFT_ROWS_AT_ONCE:
+            state = self.accumulated().state()
+            self.sums, self.rows = {name: part.tolist() for name, part in state.items()}, []
+
+    def accumulated(self) -> LiftAccumulator:
+        sums = LiftAccumulator.from_state(self.sums) if self.sums else LiftAccumulator()
+        for row in self.rows:
+            sums.add(*row)
+        return sums
+
+
 class Tally(Struct):
     total: Period = field(default_factory=Period)
     periods: dict[str, dict[int, Period]] = field(default_factory=dict)
@@ -64,6 +85,7 @@ class Tally(Struct):
     unmatched_rewards: int = 0
     learned: int = 0
     unlearnable: int = 0
+    experiment: Experiment | None = None
     baseline_shown: int | None = None
     lift_sums: str = ""
     lift_rows: list[tuple[float, float, bool]] = field(default_factory=list)  # not yet in the sums
@@ -90,6 +112,11 @@ class Tally(Struct):
                 period.reward += sum(earned)
                 period.rounds = rounds[-1]
         self.count_lift(settled)
+        for event, rewards, _ in settled:
+            if rewards and (member := event.draws[0].group):
+                if self.experiment is None or self.experiment.id != member.experiment:
+                    self.experiment = Experiment(member.experiment)
+                self.experiment.add(member, sum(rewards))
 
     def count_lift(self, settled: Iterable[Settled]) -> None:
         """Only an action that was drawn at random can tell the lift over the baseline."""
@@ -97,6 +124,7 @@ class Tally(Struct):
             (rewards[0], draw.probabilities[draw.drawn], draw.drawn == 0)
             for event, rewards, _ in settled
             if rewards and event.mode == "Online" and not (draw := event.draws[0]).slot
+            if not (draw.group and draw.group.held_out)
         ]
         if len(self.lift_rows) >= LIFT_ROWS_AT_ONCE:
             self.baseline_shown = self.times_baseline_shown

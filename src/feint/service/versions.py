@@ -15,6 +15,7 @@ def described(version: Version) -> ModelVersion:
 
 
 def keep(ledger: Ledger, loop: Loop, bandit: Bandit) -> Version:
+    bandit.configure()
     snapshots, contents = ledger.snapshots(loop), bandit.to_bytes()
     with ledger.exclusively() as head:
         model = ledger.write_model(loop, contents).model

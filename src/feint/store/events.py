@@ -23,17 +23,31 @@ class Signal(NamedTuple):
     token: int | None = None  # the same for each try of one request, which is stored once
 
 
-class Draw(Struct, array_like=True, gc=False):
+class Group(Struct, array_like=True, gc=False):
+    """An event's place in a hold-out."""
+
+    experiment: int
+    held_out: bool
+    cluster: int  # a hash of its unit
+
+
+class Draw(Struct, array_like=True, omit_defaults=True, gc=False):
     """One slot's choice. Positions count among the actions that were open to it."""
 
     shown: str
     drawn: int  # the model's pick, which is the one shown only in Online mode
     packed_probabilities: bytes
     slot: str | None = None
+    group: Group | None = None
+    packed_costs: bytes | None = None
 
     @property
     def probabilities(self) -> tuple[float, ...]:
-        return struct.unpack(f"<{len(self.packed_probabilities) // 8}d", self.packed_probabilities)
+        return _unpack(self.packed_probabilities)
+
+    @property
+    def costs(self) -> tuple[float, ...] | None:
+        return _unpack(self.packed_costs) if self.packed_costs else None
 
 
 class Outcome(NamedTuple):
@@ -50,7 +64,6 @@ class Event(Struct, gc=False):
     id: str
     mode: Mode
     deferred: bool
-    held_out: bool
     draws: list[Draw]
     request: bytes = b""  # read from the ledger only on demand, as it may take megabytes
     request_size: int = 0
@@ -102,6 +115,10 @@ unpack_draws = msgspec.msgpack.Decoder(list[Draw]).decode
 
 def pack(probabilities: Collection[float]) -> bytes:
     return struct.pack(f"<{len(probabilities)}d", *probabilities)
+
+
+def _unpack(packed: bytes) -> tuple[float, ...]:
+    return struct.unpack(f"<{len(packed) // 8}d", packed)
 
 
 def in_portions(events: Iterable[Event]) -> Iterator[list[Event]]:

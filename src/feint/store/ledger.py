@@ -18,7 +18,7 @@ from feint.store.snapshots import Snapshots, Written
 ROWS_PER_DELETE = 1000
 FOREVER = 2**62
 
-_EVENT = """loop, event, mode, deferred, held_out, shown, drawn, probabilities, slots,
+_EVENT = """loop, event, mode, deferred, shown, drawn, probabilities, draws,
     length(request), time, time - skew"""
 _BETWEEN = "loop = ? AND time > ? AND time <= ?"
 
@@ -67,7 +67,7 @@ class Ledger:
             last, skew = self._advance(count)
             first = last - count + 1
             decisions = [_row(event, time, skew) for time, event in enumerate(events, first)]
-            added = database.insert("feint_decisions", f"({marks(range(12))})", decisions)
+            added = database.insert("feint_decisions", f"({marks(range(11))})", decisions)
             if added < len(events):
                 ids = [event.id for event in events]
                 found = self._decisions(f"event IN ({marks(ids)})", *ids)
@@ -198,10 +198,10 @@ class Ledger:
         rows = self.database.rows(f"SELECT {_EVENT} FROM feint_decisions WHERE {where}", *values)
         return [
             Event(
-                *row[:5],
-                unpack_draws(row[8]) if row[8] else [Draw(*row[5:8])],  # type: ignore[call-arg]
+                *row[:4],
+                unpack_draws(row[7]) if row[7] else [Draw(*row[4:7])],  # type: ignore[call-arg]
                 b"",
-                *row[9:],
+                *row[8:],
             )
             for row in rows
         ]
@@ -209,8 +209,9 @@ class Ledger:
 
 def _row(event: Event, time: int, skew: int) -> tuple[Any, ...]:
     first = event.draws[0]
-    slots = pack_draws(event.draws) if first.slot else None
+    # The usual event is one plain draw, which the columns hold.
+    draws = pack_draws(event.draws) if first.slot or first.group or first.packed_costs else None
     return (
-        *(time, skew, event.loop, event.id, event.mode, event.deferred, event.held_out),
-        *(first.shown, first.drawn, first.packed_probabilities, slots, event.request),
+        *(time, skew, event.loop, event.id, event.mode, event.deferred),
+        *(first.shown, first.drawn, first.packed_probabilities, draws, event.request),
     )

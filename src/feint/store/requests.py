@@ -38,6 +38,8 @@ class RankRequest(Struct, rename="camel", gc=False, kw_only=True):
     excluded_actions: list[str] | None = None
     event_id: Annotated[str, Meta(max_length=MAX_ID_LENGTH)] | None = None
     defer_activation: bool | None = None
+    unit: Id | int | None = None
+    costs: dict[str, float] | None = None
 
 
 class SlotRequest(Struct, rename="camel", gc=False):
@@ -87,8 +89,9 @@ class Menu(NamedTuple):
 class Slot(NamedTuple):
     id: str | None  # None outside a multi-slot request
     baseline: str
-    context: dict[str, Any]
+    context: dict[str, Any]  # with the slot's own features
     barred: Collection[str] = ()
+    features: dict[str, Any] | None = None
 
 
 class Question(NamedTuple):
@@ -96,6 +99,7 @@ class Question(NamedTuple):
 
     body: bytes
     request: RankRequest
+    context: dict[str, Any]
     menu: Menu
     slots: list[Slot]
 
@@ -110,8 +114,8 @@ def read_question(body: bytes, multi_slot: bool, integers: Integers = frozenset(
     menu = read(bytes(request.actions), tuple(request.excluded_actions or ()), integers)
     context = merge_features(request.context_features or (), _may_hide(body))
     if isinstance(request, MultiSlotRankRequest):
-        return Question(body, request, menu, _read_slots(request.slots, menu, context))
-    return Question(body, request, menu, [Slot(None, next(iter(menu.actions)), context)])
+        return Question(body, request, context, menu, _read_slots(request.slots, menu, context))
+    return Question(body, request, context, menu, [Slot(None, next(iter(menu.actions)), context)])
 
 
 class Choice(NamedTuple):
@@ -120,13 +124,17 @@ class Choice(NamedTuple):
     slot: Slot
     menu: Menu
     id: str
-    probabilities: Sequence[float]  # in the menu's order
+    probabilities: Sequence[float]  # in the menu's order, as are the next
+    costs: Sequence[float] | None = None
 
     def as_decision(self, id: str, time: float, slot: int | None) -> Decision:
         menu = self.menu
         chances = dict(zip(menu.features, self.probabilities, strict=True))
         action = menu.actions[self.id]
-        return Decision.of(self.slot.context, menu.offer, action, chances, id, time, slot)
+        costs = dict(zip(menu.features, self.costs, strict=True)) if self.costs else None
+        return Decision.of(
+            self.slot.context, menu.offer, action, chances, id, time, slot, costs=costs
+        )
 
 
 def drawn(event: Event, question: Question) -> Iterator[Choice]:
@@ -135,7 +143,7 @@ def drawn(event: Event, question: Question) -> Iterator[Choice]:
     for slot, draw in zip(question.slots, event.draws, strict=True):
         menu = question.menu_for(slot, taken)
         taken.append(list(menu.actions)[draw.drawn])
-        yield Choice(slot, menu, taken[-1], draw.probabilities)
+        yield Choice(slot, menu, taken[-1], draw.probabilities, draw.costs)
 
 
 def shown(event: Event, question: Question) -> Iterator[Choice]:
@@ -183,7 +191,7 @@ def _read_menu(text: bytes, excluded: tuple[str, ...], integers: Integers) -> Me
         given = [action for action in given if action.id not in barred]
         if not given:
             raise ValueError("every action is excluded. Leave at least one to choose.")
-    numbers, hides = _by_id(integers), _may_hide(text)
+    numbers, hides = actions_by_id(integers), _may_hide(text)
     actions = {action.id: numbers.get(action.id, action.id) for action in given}
     features = {actions[action.id]: merge_features(action.features, hides) for action in given}
     return Menu(ids, actions, features, read_offer(features))
@@ -193,7 +201,7 @@ _recent_menu = lru_cache(maxsize=256)(_read_menu)
 
 
 @lru_cache(maxsize=64)
-def _by_id(integers: Integers) -> dict[str, Action]:
+def actions_by_id(integers: Integers) -> dict[str, Action]:
     return {str(number): number for number in integers}
 
 
@@ -202,6 +210,9 @@ def _read_slots(given: list[SlotRequest], menu: Menu, context: dict[str, Any]) -
     check_distinct("baseline action", [slot.baseline_action for slot in given])
     slots: list[Slot] = []
     reserved: set[str] = set()
+    key = "slot"  # as `Bandit.rank` names a slot's features
+    while key in context:
+        key += "'"
     for earlier, slot in reversed(list(enumerate(given))):
         barred = {*(slot.excluded_actions or ()), *reserved}
         if slot.baseline_action in barred or slot.baseline_action not in menu.actions:
@@ -213,8 +224,10 @@ def _read_slots(given: list[SlotRequest], menu: Menu, context: dict[str, Any]) -
         if len(menu.actions.keys() - barred) <= earlier:
             reserved.add(slot.baseline_action)
         own = merge_features(slot.features or ())
-        whole = merge_features([context, {"slot": own}], hides=False) if own else context
-        slots.append(Slot(slot.id, slot.baseline_action, whole, barred))
+        if "barred" in own:
+            raise ValueError(f"the slot {slot.id!r} has a feature 'barred'. Use excludedActions.")
+        whole = {**context, key: own} if own else context
+        slots.append(Slot(slot.id, slot.baseline_action, whole, barred, own))
     return slots[::-1]
 
 

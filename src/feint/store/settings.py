@@ -1,5 +1,6 @@
 """A loop's configuration. What Personalizer had too goes by the names that it gave."""
 
+import zlib
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
@@ -47,6 +48,10 @@ class Settings(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     log_retention_days: Annotated[int, Meta(ge=-1, le=2**31 - 1)] = -1
     learning_mode: Mode = "Online"
     frozen: bool | None = None
+    holdout: Annotated[float, Meta(ge=0, lt=1)] | None = None
+    baseline: str | list[str] | None = None
+    costs: dict[str, float] | None = None
+    budget: float | None = None
 
     def __post_init__(self) -> None:
         _duration("modelExportFrequency", self.model_export_frequency)
@@ -59,6 +64,11 @@ class Settings(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     def rules(self) -> Rules:
         wait = _duration("rewardWaitTime", self.reward_wait_time)
         return Rules(wait, self.default_reward, self.reward_aggregation)
+
+    @property
+    def experiment(self) -> int:
+        """Tells one hold-out from another, whose rewards must not be pooled with its own."""
+        return zlib.crc32(repr((self.holdout, self.baseline)).encode())
 
     def as_dict(self) -> dict[str, Any]:
         """The fields that are set, as a client names them."""
