@@ -2,13 +2,15 @@
 
 import json
 
+import numpy as np
 import pytest
 from service import twin
 from service.harness import BASE, GREEDY, rank_request, until
 from service.world import World
 
 import feint
-from feint.service import follower, versions
+from feint.explorers import DEFAULT
+from feint.service import changes, follower, versions
 from feint.service.export import log_lines
 from feint.service.trainer import Trainer
 from feint.store.clock import DAY
@@ -157,6 +159,26 @@ def test_a_version_is_kept_on_each_day_of_learning_up_to_twenty(world):
         versions.keep_daily(world.ledger, world.loop)
     stored = world.ledger.snapshots(world.loop).versions()
     assert [version.rounds for version in stored] == list(range(25, 5, -1))
+
+
+@pytest.mark.parametrize("retention", [False, True])
+def test_deleted_events_leave_no_round_in_any_stored_model(tmp_path, monkeypatch, retention):
+    with Ledger(str(tmp_path)) as ledger:
+        world = World(ledger, str(tmp_path), monkeypatch, DEFAULT)
+        world.configure(logRetentionDays=1)
+        for count in (30, 10):
+            world.wait(2 * DAY)
+            for _ in range(count):
+                world.rank()
+                world.signal((world.ids[-1], world.draw.random()))
+            versions.keep(ledger, world.loop, world.model())
+        (changes.apply_retention if retention else changes.delete_log)(ledger, world.loop)
+        snapshots, found = ledger.snapshots(world.loop), set()
+        for (model,) in twin.query(world.store, "SELECT DISTINCT model FROM feint_pieces"):
+            bandit = feint.Bandit.from_bytes(snapshots.model(model))
+            history = bandit._driver.engine.turn.history  # a forgotten round has lost its time
+            found.add((bandit.rounds, np.isfinite(history.times[: history.size]).sum()))
+        assert found == {(0, 0), (30, 0), (40, 0), (40, 10 * retention)}
 
 
 def test_an_idle_loop_gives_up_its_model_and_still_ends_its_waits(world, monkeypatch):

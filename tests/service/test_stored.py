@@ -106,6 +106,12 @@ def test_a_migration_survives_kills_and_the_store_serves_on(default_store):
         for loop in (server, server.new_loop("other")):
             loop.reward(loop.rank(eventId="new")["eventId"], 1)
         server.reach(learned_events=162)
+        server.expect(204, "DELETE", "/logs")
+        assert server.model().rounds == 162
+        pieces = twin.query(default_store, "SELECT piece FROM feint_pieces ORDER BY model, number")
+        files = [] if "://" in default_store else Path(default_store).iterdir()
+        for kept in (b"".join(piece for (piece,) in pieces), *map(Path.read_bytes, files)):
+            assert b'"note": "private-text"' not in kept
 
 
 def test_new_rules_reach_back_into_it(store):

@@ -1,6 +1,5 @@
 """Changes to a loop other than new entries. Every replica follows them through its revision."""
 
-import copy
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ import msgspec
 from feint.api import Bandit
 from feint.service.controls import CONTROLS, check_settings, take_settings
 from feint.service.progress import Progress
+from feint.service.publisher import SerialisedModel
 from feint.service.replay import Replay
 from feint.service.tally import Tally
 from feint.store.clock import DAY, SECOND
@@ -34,6 +34,7 @@ def create_loop(
     ledger: Ledger, name: str, bandit: Bandit, settings: Settings, **fields: Any
 ) -> Loop:
     """Make a loop, or return the one that another replica has just made."""
+    bandit = SerialisedModel.of(bandit).open()  # without a wait, which is the loop's
     settings = take_settings(bandit, settings)
     contents = bandit.to_bytes()
     with ledger.exclusively() as head:
@@ -105,7 +106,7 @@ def replace_model(ledger: Ledger, loop: Loop, bandit: Bandit | None, reason: str
     """
 
     def attempt(loop: Loop) -> None:
-        if given := copy.deepcopy(bandit):
+        if given := bandit and SerialisedModel.of(bandit).open():
             loop = loop._replace(settings=take_settings(given, loop.settings))
         snapshots, replay, now = ledger.snapshots(loop), Replay.resume(ledger, loop), ledger.tick()
         deadline = time.monotonic() + CATCH_UP_SECONDS

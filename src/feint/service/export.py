@@ -47,5 +47,7 @@ def _lines(history: History) -> Iterator[str]:
                 extra["page"] = event.id
             number = slot if event.is_multi_slot else None
             decision = choice.as_decision(event.row_id(slot), event.date / SECOND, number)
-            line = decision.of_unit(question.request.unit, group and group.held_out).to_json()
+            line = decision.of_unit(
+                question.request.unit, group.held_out if group else None
+            ).to_json()
             yield f"{line[:-1]},{msgspec.json.encode(extra).decode()[1:]}\n"

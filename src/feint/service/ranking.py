@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from operator import attrgetter
+from typing import cast
 
 from feint.api import Bandit
-from feint.bandit import Decision
+from feint.bandit import Actions, Decision
 from feint.service.protocol import (
     MultiSlotRankResponse,
     RankedAction,
@@ -48,17 +49,15 @@ def decide(bandit: Bandit, loop: Loop, question: Question, event_id: str) -> Eve
 
 def _decisions(bandit: Bandit, question: Question) -> Sequence[Decision]:
     _, request, context, menu, slots = question
-    actions = menu.actions
-    costs = request.costs and {actions[id]: x for id, x in request.costs.items() if id in actions}
+    actions, offer = menu.actions, cast(Actions, menu.offer)
+    given = {actions[id]: cost for id, cost in (request.costs or {}).items() if id in actions}
     if slots[0].id is None:
-        return [bandit.decide(context, menu.offer, unit=request.unit, costs=costs or None)]
+        return [bandit.decide(context, offer, unit=request.unit, costs=given or None)]
     page = [
         {**(slot.features or {}), "barred": [actions[id] for id in slot.barred if id in actions]}
         for slot in slots
     ]
-    return bandit.rank(
-        context, None, menu.offer, slots=page, unit=request.unit, costs=costs or None
-    )  # type: ignore[arg-type]
+    return bandit.rank(context, None, offer, slots=page, unit=request.unit, costs=given or None)
 
 
 def answer(question: Question, event: Event) -> RankResponse | MultiSlotRankResponse:

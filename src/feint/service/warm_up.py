@@ -18,3 +18,7 @@ def warm_up(bandit: Bandit) -> None:
     copy = Bandit.from_bytes(bandit.to_bytes())
     copy.rank(context, 2, featured)
     copy.summary()
+    costs = dict.fromkeys(featured, 1.0) if copy.explorer.uses_estimates else None
+    copy.configure(holdout=0.5, costs=costs)
+    copy.decide_many([context] * 20, featured)
+    copy.forget_history()
