@@ -99,7 +99,7 @@ def test_a_saved_model_starts_a_store_and_replaces_no_other_unasked(tmp_path):
             notes = []
             open_store(ledger, path, replace=True, note=notes.append)  # as a supervisor would
             assert server.model().rounds == 51 and "is kept" in notes[0]
-            open_store(ledger, explorer="greedy", replace=True)
+            open_store(ledger, explorer="epsilon-greedy", replace=True)
         assert server.model().rounds == 0
 
 

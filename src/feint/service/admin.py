@@ -27,7 +27,6 @@ from feint.service.protocol import (
     no_such_loop,
     refusing,
 )
-from feint.service.ranking import rehearse
 from feint.service.routes import Request
 from feint.service.trainer import Trainer
 from feint.store.database import Unavailable
@@ -96,7 +95,6 @@ class Admin:
                 bandit, settings = Bandit(explorer=explorer or explorers.DEFAULT), Settings()
                 first = {"started_from": source, **keys}
                 loop = changes.create_loop(ledger, name, bandit, settings.updated(fields), **first)
-                rehearse(bandit)  # which compiles it now, and not at the first rank
             elif explorer and source != existing.started_from:
                 raise ValueError(
                     f"the loop {name!r} was started from {existing.started_from}. To change its "

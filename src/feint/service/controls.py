@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 from feint.api import Bandit
+from feint.service.ranking import rehearse
 from feint.store.requests import Integers, actions_by_id, integers_among
 from feint.store.settings import Settings
 
@@ -46,6 +47,7 @@ def take_settings(bandit: Bandit, settings: Settings) -> Settings:
         "budget": bandit.budget,
     }
     bandit.configure()
+    rehearse(copy.deepcopy(bandit))  # one that cannot answer is refused, and one that can compiled
     settings = settings.updated(own | settings.as_dict())
     check_settings(bandit, settings)
     return settings
