@@ -20,6 +20,7 @@ from feint.priors.sources import listed, observations
 from feint.priors.tasks import PastTask
 
 MOST_TASKS = 1000
+_MOST_ROUNDS = 400_000  # Of all tasks. Past that, each is thinned as soon as it is read.
 
 
 def learn_prior(
@@ -38,7 +39,8 @@ def learn_prior(
         try:
             turn = observations(source, options)
         except (TypeError, ValueError) as error:
-            raise type(error)(error if name in str(error) else f"{name}: {error}") from None
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(error if name in str(error) else f"{name}: {error}") from None
         history, places = turn.history, turn.history.learned()
         if not len(places):
             raise ValueError(
@@ -47,6 +49,7 @@ def learn_prior(
             )
         if np.ptp(history.rewards[places]):  # Rewards that never differ compare nothing.
             tasks.append(PastTask(turn))
+            tasks[-1].thin(_MOST_ROUNDS // len(sources))
         if progress:
             progress(done, len(sources))
     if not tasks:

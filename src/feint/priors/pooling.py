@@ -22,7 +22,7 @@ from feint.priors.tasks import PastTask, common_features
 
 # Budgets, which bound the time and the memory of the fit.
 _MOST_CONTEXT, _MOST_FEATURES, _MOST_CROSSES, _MOST_ACTIONS = 96, 192, 512, 1024
-_MOST_CELLS, _MOST_ROUNDS, _MOST_OWN_CELLS = 30_000_000, 400_000, 2_000_000
+_MOST_CELLS, _MOST_OWN_CELLS = 30_000_000, 2_000_000
 _STEPS, _EVIDENCE_STEPS, _FOLDS = 4, 2, 12
 _LEAST_DEVIATION = 0.03  # Of the actions' effects. A score that is far smaller is taken for noise.
 _MOST_CALIBRATION, _UNCHECKED = 1.5, 0.7  # Factors on the score. One task alone cannot check it.
@@ -42,7 +42,7 @@ class Standardised:
 
     def on_raw(self, weights: Floats2) -> Floats2:
         """Rows of weights on the first of these columns, as weights on the raw ones."""
-        raw = weights * self.scales[: weights.shape[1]]
+        raw: Floats2 = weights * self.scales[: weights.shape[1]]
         raw[:, 0] -= raw @ self.means[: weights.shape[1]]
         return raw
 
@@ -59,7 +59,7 @@ class Pool:
         self.crossed = crossed, min(ours, _MOST_CROSSES // max(crossed, 1))
         width = 3 + ours + theirs + math.prod(self.crossed)
         for task in tasks:
-            task.thin(max(min(_MOST_CELLS // width, _MOST_ROUNDS) // len(tasks), 100))
+            task.thin(max(_MOST_CELLS // width // len(tasks), 100))
 
         keys = np.concatenate([task.action_keys for task in tasks])
         keys, which, plays = np.unique(keys, return_inverse=True, return_counts=True)
@@ -87,7 +87,7 @@ class Pool:
         outcomes, sample = task.outcomes(self.events), task.sample
         mean = np.average(outcomes, weights=sample.weights)
         squares = np.average(sample.inflations * (outcomes - mean) ** 2, weights=sample.weights)
-        return sample.weights * (max(mean * (1 - mean), 1e-6) if self.events else 1.0) / squares  # type: ignore[no-any-return]
+        return sample.weights * (max(mean * (1 - mean), 1e-6) if self.events else 1.0) / squares
 
     def _lay_out(self) -> None:
         self.context, self.action = context, action = [
@@ -144,7 +144,7 @@ class PooledFit:
         pool, means, information = self.pool, levels + scores, 1.0
         if pool.events:
             means = 1 / (1 + np.exp(-means.clip(-9, 9)))
-            information = means * (1 - means)  # type: ignore[assignment]
+            information = means * (1 - means)
         self.targets = scores + (pool.outcomes - means) / information
         self.precisions = pool.weights * information
 

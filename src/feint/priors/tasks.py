@@ -9,7 +9,7 @@ from feint.compiled import Floats, Ints, Singles2
 from feint.features import Encoder
 from feint.features.comparisons import COSINE, DOT, EQUAL, PRODUCTS
 from feint.models import Turn
-from feint.models._history import CONTEXT, UNSEEN
+from feint.models._history import CONTEXT
 from feint.models.bayes.likelihood import Likelihood
 from feint.models.bayes.sample import Sample
 from feint.models.prior.contents import Features
@@ -39,11 +39,11 @@ class PastTask:
 
     def thin(self, most: int) -> None:
         if len(self.sample.rows) > most:
-            self.sample = sample = self.sample.thinned(most)
-            history = self.turn.history
-            history.states[np.setdiff1d(history.learned(), sample.places)] = UNSEEN
+            sample, history = self.sample.thinned(most), self.turn.history
             history.weights[sample.places] = sample.weights
             history.inflations[sample.places] = sample.inflations
+            history.keep(kept := np.sort(sample.places))
+            self.sample = sample._replace(places=np.searchsorted(kept, sample.places))
 
     @property
     def action_keys(self) -> Ints:
@@ -70,7 +70,8 @@ class PastTask:
         """As `PriorColumns.read` gives them."""
         dense, count = np.zeros((len(self.sample.rows), features.width), "f4"), len(features.keys)
         dense[:, 0], entries, known = 1.0, self.entries(part), np.array(features.keys, int)
-        rounds, keys, values = (column[np.isin(entries.keys, known)] for column in entries)
+        found = np.isin(entries.keys, known)
+        rounds, keys, values = entries.rounds[found], entries.keys[found], entries.values[found]
         at = np.argsort(known)[np.searchsorted(np.sort(known), keys)]
         scores = (values - np.array(features.centres)[at]) * np.array(features.gains)[at]
         dense[rounds, 1 + at] = scores = np.where(keys & 1, 1.0, scores.clip(-FARTHEST, FARTHEST))
@@ -92,7 +93,7 @@ def common_features(tasks: list[PastTask], part: int, most: int) -> Features:
     _, keys, values = map(np.concatenate, zip(*sampled, strict=True))
     order = np.argsort(keys, kind="stable")
     keys, starts, uses = np.unique(keys[order], return_index=True, return_counts=True)
-    found = []
+    found: list[tuple[bool, int, float, float]] = []
     for at in np.argsort(-uses, kind="stable").tolist():
         if uses[at] < max(_LEAST_USES, _LEAST_SHARE * rounds) or len(found) == most:
             break
