@@ -284,3 +284,16 @@ def test_the_command_learns_from_a_folder(tmp_path, monkeypatch, capsys):
         status, _, errors = run(options)
         assert status != 0
         assert message in " ".join(errors.split())
+
+
+def test_a_prior_serves_a_grid_of_prices():
+    def log(seed):
+        random = np.random.default_rng(seed)
+        bandit = feint.Bandit(feint.Range(1, 9, step=1), seed=seed, min_exploration=1.0)
+        for _ in range(400):
+            decision = bandit.decide()
+            bandit.learn(decision, random.normal(-abs(decision.action - 7)))
+        return bandit
+
+    prior = feint.learn_prior([log(0), log(1)])
+    assert feint.Bandit(feint.Range(1, 9, step=1), prior=prior).decide(explore=False).action == 7
