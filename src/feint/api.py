@@ -10,7 +10,7 @@ from feint import explorers
 from feint.bandit import Actions, Offer, Range
 from feint.bandit.driver import Driver, Progress
 from feint.bandit.engine import ESTIMATE
-from feint.bandit.prior import PriorSource
+from feint.bandit.prior import PriorSource, interpolated
 from feint.bandit.summary import Summary
 from feint.compiled import Floats
 from feint.features import Context, read_context
@@ -53,6 +53,8 @@ class Bandit(Decider):
         budget: float | None = None,
     ) -> None:
         refuse_bounds(actions)
+        if isinstance(actions, Range) and isinstance(prior, Mapping):
+            prior = interpolated(prior, actions)
         super().__init__(
             actions.offer().as_given() if isinstance(actions, Range) else actions,
             explorer=explorer,

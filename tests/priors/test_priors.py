@@ -297,3 +297,17 @@ def test_a_prior_serves_a_grid_of_prices():
 
     prior = feint.learn_prior([log(0), log(1)])
     assert feint.Bandit(feint.Range(1, 9, step=1), prior=prior).decide(explore=False).action == 7
+
+
+def test_a_continuous_range_takes_guesses_at_numbers_and_logs():
+    span, random = feint.Range(0, 10), np.random.default_rng(0)
+    rows = [
+        {"action": at, "reward": random.normal(-abs(at - 7.5)), "probability": 0.1}
+        for at in random.uniform(0, 10, 1200).tolist()
+    ]
+    learned = feint.learn_prior([rows[:600], rows[600:]], actions=span)
+    for prior in ({0: 1, 7.5: 3, 10: 2}, learned):
+        best = feint.Bandit(span, prior=prior).decide(explore=False).action
+        assert best == pytest.approx(7.5, abs=0.8)
+    with pytest.raises(ValueError, match="not in Range"):
+        feint.Bandit(span, prior={11: 1.0})

@@ -13,6 +13,7 @@ import numpy as np
 from feint.bandit import storage
 from feint.bandit.engine import Engine
 from feint.bandit.offer import Action, read_offer
+from feint.bandit.ranges import Range
 from feint.compiled import Part
 from feint.models.hierarchical import Hierarchical
 from feint.models.prior import PriorModel
@@ -64,10 +65,9 @@ load_prior = Prior.load
 PriorSource: TypeAlias = Prior | str | os.PathLike[str] | Mapping[Any, float]
 
 
-def _from_guesses(guesses: Mapping[Any, float], listed: list[Action]) -> Prior:
+def _check(guesses: Mapping[Any, float]) -> None:
     if not guesses:
         raise ValueError("prior is empty. Give guesses of the actions' mean rewards, or no prior.")
-    offer, known = read_offer(list(guesses)), set(listed)
     for action, guess in guesses.items():
         if not isinstance(guess, Real):
             raise TypeError(
@@ -75,6 +75,20 @@ def _from_guesses(guesses: Mapping[Any, float], listed: list[Action]) -> Prior:
             )
         if not (isfinite(guess) and abs(guess) < 1e100):
             raise ValueError(f"The guess for {action!r} is {guess}. Give a number within 1e100.")
+
+
+def interpolated(guesses: Mapping[float, float], span: Range) -> dict[Action, float]:
+    """Guesses at some numbers of a range, as guesses at all of its points."""
+    _check(guesses)
+    pairs = sorted((span.checked("A guess's action", at), mean) for at, mean in guesses.items())
+    means = np.interp(span.points(), *np.array(pairs, float).T)
+    return dict(zip(span.names, means.tolist(), strict=True))
+
+
+def _from_guesses(guesses: Mapping[Any, float], listed: list[Action]) -> Prior:
+    _check(guesses)
+    offer, known = read_offer(list(guesses)), set(listed)
+    for action in guesses:
         if known and action not in known:
             raise ValueError(
                 f"prior has a guess for {action!r}, which is not among the actions "

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from feint.api import Bandit
-from feint.bandit import Learner
+from feint.bandit import Learner, Range
 from feint.formats import Log
 from feint.models import Turn
 from feint.store.locations import is_store
@@ -47,7 +47,9 @@ def observations(source: Any, options: dict[str, Any]) -> Turn:
     if _is_saved_bandit(source):
         source = Bandit.load(source)
     elif not isinstance(source, Learner):
-        recorder = Bandit(explorer="uniform", seed=0)
+        options = dict(options)
+        span = options.pop("actions") if isinstance(options.get("actions"), Range) else None
+        recorder = Bandit(span, explorer="uniform", seed=0)
         recorder._driver.engine.turn.history.lengthen()
         source = recorder.fit(source, **options)
     with source._lock:
