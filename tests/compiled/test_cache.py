@@ -66,3 +66,13 @@ def test_each_processor_has_its_own_code(compiles, monkeypatch):
 def test_with_nowhere_to_write_it_compiles_each_time(compiles, tmp_path):
     (tmp_path / "cache").touch()
     assert [compiles(), compiles()] == [True, True]
+
+
+def test_any_source_file_changes_the_folder_and_its_place_does_not(tmp_path, monkeypatch):
+    def folder(place, constant):
+        (tmp_path / place / "compiled").mkdir(parents=True)
+        (tmp_path / place / "settings.py").write_text(f"RATE = {constant}")
+        monkeypatch.setattr(cache, "__file__", tmp_path / place / "compiled" / "cache.py")
+        return cache.folder.__wrapped__()
+
+    assert folder("one", 1) == folder("copy", 1) != folder("edited", 2)

@@ -23,9 +23,7 @@ def folder() -> Path:
     """One folder per version of the source: a kernel has its callees and constants built in."""
     digest = hashlib.sha256(f"{sys.version} {numba.__version__} {llvmlite.__version__}".encode())
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        source = path.read_bytes()
-        if b"@kernel" in source or path.parent.name == "compiled":
-            digest.update(source)
+        digest.update(path.read_bytes() + b"\0")
     root = os.environ.get("FEINT_CACHE") or platformdirs.user_cache_dir("feint")
     return Path(root, digest.hexdigest()[:16])
 
