@@ -76,11 +76,11 @@ def run(
     log_options.save_bandit(bandit, out, model)
     log_options.note_context(list(names), context)
     rows = bandit.rounds - before
-    actions = bandit.range.points() if bandit.range else bandit.actions
+    offered = bandit.range.points() if bandit.range else bandit.actions
     if as_json:
-        result = {"rows": rows, "rounds": bandit.rounds, "actions": actions}
+        result = {"rows": rows, "rounds": bandit.rounds, "actions": offered}
         return print_json(result | {"context": list(names), "model": str(out)})
     print(
         f"Learned {rows:,} rows. {out} now holds {bandit.rounds:,} rounds and "
-        f"{len(actions):,} actions."
+        f"{len(offered):,} actions."
     )
