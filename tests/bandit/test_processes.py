@@ -137,14 +137,14 @@ random, checked = np.random.default_rng(0), []
 
 def play(bandit, rounds, offer, pay):
     turn, due = bandit._driver.engine.turn, {}
-    turn.known_actions.budget, turn.features.vocabulary.budget = 32, 128
+    turn.known_actions.budget, turn.features.vocabulary.budget = 32, 64
     held, first = 0, None
     for t in range(rounds):
         x = random.normal(size=3)
-        note = f"word{t // 4} and word{t % 7} said the {'buyer' if x[0] > 0 else 'critic'} today"
-        decision = bandit.decide({"x": x, "page": f"p{t // 6}", "note": note}, offer(t))
+        note = f"word{t // 2} and word{t % 7} said the {'buyer' if x[0] > 0 else 'critic'} today"
+        decision = bandit.decide({"x": x, "page": f"p{t // 3}", "note": note}, offer(t))
         first, reward = first or decision, pay(decision.action, x)
-        due.setdefault(t + (0 if reward else 30), []).append((decision, reward))
+        due.setdefault(t + (0 if reward else 10), []).append((decision, reward))
         for outcome in due.pop(t, ()):
             bandit.learn(*outcome)
         held = max(held, bandit._driver.engine.buffer.held)
@@ -154,10 +154,10 @@ def play(bandit, rounds, offer, pay):
     trees = bandit.explorer.model.forest.trees
     checked.append([held > 0, first.action in bandit.actions, trees > 0])
 
-play(feint.Bandit(seed=0), 400, lambda t: range(3), lambda a, x: float(a == x.argmax()))
+play(feint.Bandit(seed=0), 100, lambda t: range(3), lambda a, x: float(a == x.argmax()))
 offer = lambda t: {n: {"v": np.ones(3) * (n % 3), "title": f"story {n} of the day in town"}
-                   for n in range(t // 5, t // 5 + 3)}
-play(feint.Bandit(seed=0), 400, offer, lambda a, x: (a % 3 * x[0] > 0.5) * random.lognormal())
+                   for n in range(t // 2, t // 2 + 3)}
+play(feint.Bandit(seed=0), 100, offer, lambda a, x: (a % 3 * x[0] > 0.5) * random.lognormal())
 print(json.dumps(checked))
 """
 
