@@ -112,8 +112,8 @@ assert not {"polars", "pandas", "sklearn", "matplotlib", "typer"} & set(sys.modu
     assert first.stdout == second.stdout == f"{tmp_path / 'site/feint/__init__.py'} a\n"
     assert (first.stderr.count(NOTICE), second.stderr) == (1, "")
     assert files() == before
-    compiled = [path.name.partition("-")[0] for path in tmp_path.glob("cache/*/*.nbi")]
-    assert sorted(compiled) == ["engine.Engine.decide", "walker.Walker.read"]
+    compiled = [path.name.partition("-")[0] for path in tmp_path.glob("cache/*/*")]
+    assert sorted(compiled) == ["decide", "read"]
 
 
 def test_a_cache_that_is_damaged_or_cannot_be_written_costs_only_time(tmp_path):
