@@ -123,15 +123,16 @@ def test_bad_settings_are_refused(settings, words):
         make(**settings)
 
 
-def test_bad_calls_change_nothing():
-    bandit, twin = make(wait=5), make(wait=5)
+@pytest.mark.parametrize("wait", [None, 5])
+def test_bad_calls_change_nothing(wait):
+    bandit, twin = make(wait=wait), make(wait=wait)
     for call, error, words in [
         (lambda: bandit.decide({}, ["new", "bad"]), ValueError, "baseline 'old' is not among"),
         (lambda: bandit.decide({}, unit=1.5), TypeError, "unit is 1.5"),
         (lambda: bandit.decide({"x": np.inf}), ValueError, "inf"),
         (lambda: bandit.decide_many([{}, {}], units=["a"]), ValueError, "2 contexts but 1 units"),
         (lambda: bandit.decide_many([{}, {}], units=["a", []]), TypeError, "Row 1: unit"),
-        (lambda: bandit.reward("nobody", 1), ValueError, "No open decision has the id 'nobody'"),
+        (lambda: bandit.reward("nobody", 1), ValueError, "[Nn]o open decision"),
         (lambda: feint.Bandit(explorer=FAST).lift(), ValueError, "no hold-out"),
     ]:
         with pytest.raises(error, match=words):

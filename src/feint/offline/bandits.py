@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from feint.api import Bandit
-from feint.bandit import Actions
+from feint.bandit import Action, Actions
 from feint.bandit.decision import in_slot
 from feint.bandit.driver import Progress
 from feint.features import read_rows
@@ -32,7 +32,8 @@ class Replay:
 
     def __init__(self, bandit: Bandit, progress: Progress | None = None) -> None:
         self._bandit: Any = deepcopy(bandit)
-        self._actions, self._learns, self._progress = bandit.actions, not bandit.rounds, progress
+        self._actions: list[Action] = bandit.range.names if bandit.range else bandit.actions
+        self._learns, self._progress = not bandit.rounds, progress
         self._met, self._span = 0, bandit.range
         self._bandit.configure(costs=bandit.costs, budget=bandit.budget)  # Without its hold-out.
 
@@ -41,7 +42,7 @@ class Replay:
         self._bandit.expect_columns(columns_of(rows.batch.contexts))
         if rows.batch.interval or (self._span and not self._span.step):
             return [self._densities(rows)]
-        default = self._span.names if self._span else self._default_actions(rows)
+        default = self._default_actions(rows)
         parts = [
             self._in_run(rows, run, actions)
             for block in self._blocks(rows)

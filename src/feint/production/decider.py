@@ -30,7 +30,7 @@ GivenCosts = Mapping[Any, float] | Sequence[float] | None
 
 
 class Decider(Learner):
-    def _start(self, *given: Any, controls: Any = None, **named: Any) -> None:  # type: ignore[override]
+    def _start(self, *given: Any, controls: Any = None, **named: Any) -> None:
         super()._start(*given, **named)
         self._use(Controls() if controls is None else Controls.from_data(controls))
 
@@ -179,8 +179,19 @@ class Decider(Learner):
 
     def _decide(self, request: Request, mode: int, when: float) -> Decision:
         with self._lock:
-            draw = self._controls.decide
-            (decision,) = self._drawn([request], when, lambda d: [draw(d, request, mode, when)])
+            controls, driver = self._controls, self._driver
+            if self._waiting is not None:
+                return self._drawn(
+                    [request], when, lambda d: [controls.decide(d, request, mode, when)]
+                )[0]
+            # `_drawn` for one decision, which the engine refuses before it counts it.
+            controls.check_budget([request])
+            self._latest, before = None, driver.engine.sampler.draws
+            try:
+                decision = controls.decide(driver, request, mode, when)
+            except ValueError:
+                driver.engine.sampler.draws = before
+                raise
             if not request.costs:  # With costs, the turn's estimates are not the model's.
                 self._latest = decision
             return decision
@@ -307,7 +318,7 @@ def _each(name: str, given: Any, count: int) -> list[Any]:
         raise TypeError(f"{name} is {reprlib.repr(given)}, but must have an entry for each row.")
     if len(given) != count:
         raise ValueError(f"There are {count} contexts but {len(given)} {name}. Give one each.")
-    return given.tolist() if isinstance(given, np.ndarray) else list(given)  # type: ignore[no-any-return]
+    return given.tolist() if isinstance(given, np.ndarray) else list(given)
 
 
 def _by_row(call: Callable[..., Any], *columns: Sequence[Any]) -> list[Any]:
