@@ -71,7 +71,7 @@ class Bandit(Decider):
     def _listed(self, actions: Any) -> Offer:
         """The actions to estimate. Those of a range are any of its numbers."""
         if span := self.range:
-            return span.offer_of(span.points() if actions is None or actions is span else actions)
+            return span.offer_of(span.listed(actions))
         return self._offered(actions)
 
     def _charges(self, offer: Offer, given: GivenCosts) -> Floats | float:

@@ -116,6 +116,8 @@ def test_bad_calls_change_nothing():
     bandit, twin = (feint.Bandit(list(COSTS), budget=5, explorer=FAST, seed=0) for _ in range(2))
     for call, words in [
         (lambda: bandit.decide(), "has no cost"),
+        (lambda: bandit.decide(costs={"Large": 1}), "'Large', which is not among"),
+        (lambda: bandit.rank({}, 3, costs=[1, 50, 50]), "cheapest offered actions average 33"),
         (lambda: bandit.decide(costs=[1, 2]), "2 costs for 3 actions"),
         (lambda: bandit.decide(costs=[100, 200, 300]), "cheapest offered actions average 100"),
         (lambda: bandit.decide_many([{}, {}], costs=[COSTS, {}]), "Row 1: .* has no cost"),

@@ -1,11 +1,12 @@
 """`Range`: actions that are numbers, offered to the engine as points that share one feature."""
 
 import math
+import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property, lru_cache
-from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -107,9 +108,17 @@ class Range:
     def offer(self, phase: int = PHASES // 2) -> Offer:
         return _offer(self.low, self.high, self.step, 0 if self.step else phase)
 
-    def offer_of(self, values: Iterable[float]) -> Offer:
+    def listed(self, actions: Any) -> list[float]:
+        """The numbers that a call asks about: by default, the usual points."""
+        if actions is None or (isinstance(actions, Range) and actions == self):
+            return self.points()
+        if isinstance(actions, str) or not isinstance(actions, Iterable):
+            raise TypeError(f"actions is {reprlib.repr(actions)}, but must be a list of numbers.")
+        return [finite("The action", one) for one in actions]
+
+    def offer_of(self, values: list[float]) -> Offer:
         """These numbers as their own actions. It serves for estimates only: keys may repeat."""
-        given = [self.checked("The action", one) for one in islice(values, MAX_ACTIONS + 1)]
+        given = [self.checked("The action", one) for one in values]
         if not 0 < len(given := list(dict.fromkeys(given))) <= MAX_ACTIONS:
             raise ValueError(f"Give from 1 to {MAX_ACTIONS:,} numbers as the actions.")
         usual = self.offer()

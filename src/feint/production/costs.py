@@ -55,6 +55,13 @@ class Costs(NamedTuple):
                 )
             given = dict(zip(offer.positions, given, strict=True))
         table = standing if given is None else {**standing, **checked_table(given)}
+        # A whole price list may come with any offer, but a misspelt override must not be ignored.
+        if given and len(table) > len(standing) and not given.keys() >= offer.positions.keys():
+            for action in given.keys() - offer.positions.keys() - standing.keys():
+                raise ValueError(
+                    f"costs names {action!r}, which is not among the offered actions "
+                    f"{reprlib.repr(list(offer.positions))}. Check its spelling."
+                )
         try:
             values = [table[action] for action in offer.actions]
         except KeyError as error:

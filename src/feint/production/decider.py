@@ -18,7 +18,6 @@ from feint.bandit.ranges import Range
 from feint.bandit.waiting import seconds_of
 from feint.features import Context, Row, read_context, read_rows
 from feint.features.reader import read_unusual
-from feint.models._checks import finite
 from feint.production import draws
 from feint.production.controls import Controls, Request
 from feint.production.costs import check_explorer
@@ -254,6 +253,12 @@ class Decider(Learner):
         page, request = read_slots(k, slots, offer), self._request(row, offer, unit, costs)
         when = now() if time is None else seconds_of(time)
         each = [request._replace(row=slot.row(row)) if slot.features else request for slot in page]
+        if known := request.costs:  # No two slots can both have the cheapest action.
+            cheapest = np.sort(known.values)[: len(page)].tolist()
+            each = [
+                one._replace(costs=known._replace(least=least))
+                for one, least in zip(each, cheapest, strict=True)
+            ]
         return Decisions(
             self._drawn(each, when, lambda d: self._controls.rank(d, request, page, when))
         )
@@ -267,8 +272,7 @@ class Decider(Learner):
         """
         row, controls = read_context(context), self._controls
         if (span := controls.range) and costs is None:
-            listed = span.points() if actions is None or actions is span else actions
-            values = [finite("The action", one) for one in listed]
+            values = span.listed(actions)
             with self._lock:
                 return dict(
                     zip(values, draws.densities(self._driver, row, span, values), strict=True)

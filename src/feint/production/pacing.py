@@ -50,6 +50,8 @@ class Pacer(NamedTuple):
 
     def check(self, decisions: int, least: float) -> None:
         """Refuse more `decisions` that cost `least` in all, if no choices could keep the budget."""
+        if least <= self.budget * decisions:
+            return
         decisions, least = self.decisions + decisions, self.least + least
         if least > self._allowance(decisions):
             raise ValueError(
