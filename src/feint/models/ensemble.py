@@ -26,6 +26,7 @@ from feint.models.stacking.stack import Stack
 
 MEMBERS = ["hierarchical", "classifier", "forest"]
 BASE, CLASSIFIER, FOREST = range(3)
+_FEWEST_PAYING, _MOST_PAYING = 0.5, 3.0  # Actions a round, for "one right action" to be plausible.
 _NEGLIGIBLE_WEIGHT = 0.1
 
 
@@ -174,15 +175,26 @@ class Ensemble(Model):
             if refitted := base.refit(turn, one_right):
                 self._refit_members(turn, refitted, one_right)
 
+    def _allowance(self, turn: Turn, rate: float) -> float:
+        """The squared error a round, in standard units, that does not count against the classifier.
+
+        It starts slowly among many rivals, even where its premise holds. So it is given time while
+        about one action a round seems to pay, or while the context tells much.
+        """
+        values, base, paying = self.base.settings.values, self.base, rate * turn.offered
+        young = rate * base.age < values["classifier_trial"] * (turn.offered + 4)
+        if paying > _FEWEST_PAYING and (base.rich or (young and paying < _MOST_PAYING)):
+            rate = values["plausible_allowance"] / max(rate * (1 - rate), 0.01)
+        fading = math.sqrt(1 + self.stack.mass / values["allowance_rounds"])
+        return float(values["classifier_allowance"] * rate * (turn.offered - 1) ** 0.4 / fading)
+
     def _may_have_one_right(self, turn: Turn) -> bool:
         """The classifier is off once it has predicted worse than the base, or cannot apply."""
         values, history = self.base.settings.values, turn.history
         latest = slice(max(history.size - 256, 0), history.size)
         rewards = turn.all_to_unit(history.rewards[latest])
         if self.stack.active[CLASSIFIER] or not self.stack.rounds:
-            # It starts slowly among many rivals, even where its premise holds.
-            allowance = values["classifier_allowance"] * rewards.mean() * (turn.offered - 1) ** 0.4
-            allowance /= math.sqrt(1 + self.stack.mass / values["allowance_rounds"])
+            allowance = self._allowance(turn, float(rewards.mean()))
             self.lead = self.stack.lead(CLASSIFIER, BASE, allowance)
         known = np.flatnonzero(turn.known_actions.last_used)
         return bool(

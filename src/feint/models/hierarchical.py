@@ -25,7 +25,7 @@ from feint.models.bayes.settings import Settings, shipped_settings
 
 MATURE = 3000  # Rounds, after which one that was not in doubt matters less than it costs to learn.
 _CLEAR_LEAD = 0.7  # In deviations of the rewards.
-_GROWTH, _LONGEST_WAIT = 0.28, 32_768
+_GROWTH, _LONGEST_WAIT = 0.23, 32_768
 _WELL_INFORMED = 2500  # Rounds at even odds, after which refits come half as often.
 _RARE, _RICH = 0.25, 0.03  # A rate of events, and a variance of scores.
 _NO_ONSET = -(2**62)

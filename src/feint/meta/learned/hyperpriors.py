@@ -25,7 +25,9 @@ _LEAST_DEVIATION = 0.7
 
 def evidence_of(model: Ensemble) -> TaskEvidence:
     classifier = {"classifier": model.classifier.likelihoods} if model.classifier.size else {}
-    return model.base.likelihoods | classifier
+    # A case that the task passed through was judged on its first few rounds.
+    found = model.base.likelihoods
+    return {case: found[case] for case in (model.base.case, "sizes") if case in found} | classifier
 
 
 def fit_hyperpriors(start: Settings, tasks: Iterable[TaskEvidence]) -> Settings:

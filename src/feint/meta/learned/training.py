@@ -32,10 +32,10 @@ from feint.models.bayes.settings import SHIPPED
 from feint.simulation.executors import Workers, open_workers
 
 _RULE, _EVIDENCE, _RUNS, _CHECK = range(4)
-_RULE_STEPS, _RULE_JOBS = 20, 4  # Steps are for each iteration.
+_RULE_STEPS, _RULE_JOBS = 40, 4  # Steps are for each iteration.
 _RULE_RATE, _RUN_RATE = 0.03, 0.5
 _UNSEEN_SIGNALS = [SIGNALS.index("classifier"), SIGNALS.index("disagreement")]  # In beliefs.
-_EVIDENCE_TASKS = (2, 3, 6)  # Times the episodes. Each pass plays under the last one's hyperpriors.
+_EVIDENCE_TASKS = (2, 3, 5)  # Times the episodes. Each pass plays under the last one's hyperpriors.
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def train(
     tables: Sequence[Table] = (),
     *,
     seed: int = 0,
-    iterations: int = 6,
+    iterations: int = 3,
     episodes: int = 60,
     checkpoint: str | os.PathLike[str] | None = None,
     workers: int | None = None,

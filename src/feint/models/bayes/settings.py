@@ -19,7 +19,7 @@ _SURPRISE = 1e-5  # No variance is ruled out.
 
 STARTING_VALUES = {
     "straying": 1.2,  # How far, in logs, a feature's prior variance strays from its group's.
-    "optimism": 0.4,  # A variance is weighted by this power of itself, for what it puts at stake.
+    "optimism": 0.45,  # A variance is weighted by this power of itself, for what it puts at stake.
     "noise_rounds": 4.0,  # The weight of the noise's prior,
     "own_noise_rounds": 8.0,  # and of all actions' noise in one's own, over the kurtosis.
     # The kernel.
@@ -31,6 +31,8 @@ STARTING_VALUES = {
     "classifier_step": 0.6,
     "failure_discount": 0.8,  # A failure counts as the number of rivals to minus this power.
     "classifier_allowance": 0.1,  # The squared error a success that does not count against it.
+    "plausible_allowance": 0.25,  # It is larger while the premise is plausible,
+    "classifier_trial": 6.0,  # and until there are this many successes an action.
     "allowance_rounds": 300.0,  # After these, the allowance fades.
     "classifier_patience": 10.0,  # How many nats it may trail before it is switched off,
     "label_patience": 3.0,  # and before the forest stops using its labels.
