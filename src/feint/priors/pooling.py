@@ -136,7 +136,11 @@ class PooledFit:
         scores = self.calibration * (scores - pool.task_means(scores, self.precisions))
         variance = float(np.average(scores**2, weights=self.precisions))
         self.deviation = math.sqrt(variance + self.heterogeneity + _LEAST_DEVIATION**2)
-        self.explained = variance / self.deviation**2
+        if len(pool.tasks) > 1:  # Actions that never recur explain their own task alone.
+            variance = min(
+                variance, np.average((self.calibration * centred) ** 2, weights=self.precisions)
+            )
+        self.explained = float(variance) / self.deviation**2
         self.held_out = held_out * self.calibration / self.deviation
 
     def _linearise(self, levels: Floats, scores: Floats) -> None:
