@@ -17,7 +17,7 @@ def trained(contexts):
     encoder = Encoder()
     for context in contexts:
         encode(encoder, context)
-        if encoder.strangers:
+        if encoder.unseen:
             encoder.make_room()
             encoder.admit()
             encode(encoder, context)

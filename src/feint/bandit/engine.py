@@ -12,8 +12,8 @@ from feint.bandit.stream import Stream
 from feint.compiled import Floats, Ints, Part, Scratch, kernel
 from feint.compiled.bits import RandomStream, mix
 from feint.compiled.bounds import at_least, at_most
-from feint.compiled.lanes import clear
 from feint.compiled.objects import as_bytes, as_floats, as_ints, item_of
+from feint.compiled.simd import clear
 from feint.explorers import Explorer, add_uniform, favour_best
 from feint.features import Row
 from feint.features.backlog import Backlog
@@ -154,7 +154,7 @@ class Engine(Part):
     def entries_needed(self) -> int:
         """The most that the history may take to store this round."""
         turn = self.turn
-        actions, entries = turn.action_features, turn.features.count + turn.features.strangers
+        actions, entries = turn.action_features, turn.features.count + turn.features.unseen
         if actions.present:
             entries += actions.starts[turn.chosen + 1] - actions.starts[turn.chosen] + TERMS
         return entries

@@ -7,7 +7,7 @@ import numpy as np
 from feint.compiled import Floats, Ints, Ints2, Part, Scratch, Singles, kernel
 from feint.compiled.bits import mix
 from feint.compiled.fields import scratch_zeros
-from feint.compiled.lanes import LANES, clear, load, multiply_add, spread, total
+from feint.compiled.simd import LANES, broadcast, clear, load, multiply_add, total
 
 # Where each kind of term starts. PRODUCTS are element by element, of the first pair of vectors.
 COSINE, DOT, SIZE, EQUAL, PRODUCTS, TERMS = 0, 3, 6, 9, 24, 88
@@ -129,7 +129,7 @@ def _cosine(ours: Floats, theirs: Floats) -> float:
 @kernel
 def _dot(left: Floats, right: Floats) -> float:
     """Of arrays that are not padded."""
-    whole, sums = len(left) & -LANES, spread(0.0, left)
+    whole, sums = len(left) & -LANES, broadcast(0.0, left)
     for i in range(0, whole, LANES):
         sums = multiply_add(load(left, i), load(right, i), sums)
     dot = total(sums)

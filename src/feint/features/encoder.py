@@ -8,7 +8,7 @@ import numpy as np
 from feint.compiled import Floats, Ints, Part, Scratch, grown, kernel
 from feint.compiled.bits import mix, unsigned
 from feint.compiled.fields import scratch_zeros
-from feint.compiled.lanes import clear
+from feint.compiled.simd import clear
 from feint.features.keys import MAX_FEATURES, feature_key, vector_key
 from feint.features.names import entry_names, upgraded_names
 from feint.features.reader import Row
@@ -47,8 +47,8 @@ class Encoder(Part):
     slots: Scratch[Ints]
     values: Scratch[Floats]
     raw: Scratch[Floats]
-    strangers: Scratch[int]
-    stranger_keys: Scratch[Ints]
+    unseen: Scratch[int]
+    unseen_keys: Scratch[Ints]
     unseen_fields: Scratch[Ints]
     guesses: Scratch[Ints]  # The slot that each position had last time.
     in_order: Scratch[bool]  # Whether the slots are 0, 1, 2 and so on.
@@ -63,7 +63,7 @@ class Encoder(Part):
         self.uses, self.sighted = np.zeros(self.vocabulary.capacity, np.int64), np.zeros(4096, int)
         self.field_keys, self.naming = np.zeros((2, self.vocabulary.capacity), np.int64)
         self.slots, self.guesses = scratch_zeros((2, MAX_FEATURES + 8), int)
-        self.stranger_keys, self.unseen_fields = scratch_zeros((2, MAX_FEATURES + 8), int)
+        self.unseen_keys, self.unseen_fields = scratch_zeros((2, MAX_FEATURES + 8), int)
         self.values, self.raw = scratch_zeros((2, MAX_FEATURES + 8), float)
         self._names: list[str | None] = [None] * self.vocabulary.capacity
 
@@ -99,9 +99,9 @@ class Encoder(Part):
                 raw[i + 1] = scaler.converted(i + 1, values[i])
             for i in range(len(keys)):
                 scaled[i + 1] = scaler.scaled(i + 1, raw[i + 1])
-            self.count, self.strangers = len(keys) + 1, 0
+            self.count, self.unseen = len(keys) + 1, 0
             return True
-        count, strangers, disorder = 1, 0, 0
+        count, unseen, disorder = 1, 0, 0
         for position in range(len(keys)):
             value = values[position]
             if not abs(value) < math.inf:
@@ -114,14 +114,14 @@ class Encoder(Part):
             if known[unsigned(slot)] != key:
                 slot = guesses[position] = self.vocabulary.find(key)
             if slot == 0:
-                self.stranger_keys[strangers], self.unseen_fields[strangers] = key, keys[position]
-                strangers += 1
+                self.unseen_keys[unseen], self.unseen_fields[unseen] = key, keys[position]
+                unseen += 1
             else:
                 at, value = unsigned(count), scaler.converted(slot, value)
                 slots[at], raw[at], scaled[at] = slot, value, scaler.scaled(slot, value)
                 disorder |= slot ^ count
                 count += 1
-        self.count, self.strangers, self.in_order = count, strangers, disorder == 0
+        self.count, self.unseen, self.in_order = count, unseen, disorder == 0
         return True
 
     @kernel
@@ -138,11 +138,11 @@ class Encoder(Part):
     def is_unfamiliar(self) -> bool:
         """Whether the encoded context may be a known one in another form. It then has no known
         feature, a string where a number was learned, a new vector, or a new number for a usual."""
-        if self.strangers == 0 or self.rounds < _NAMED_AFTER:
+        if self.unseen == 0 or self.rounds < _NAMED_AFTER:
             return False
         suspect, has_number, last = self.count == 1, False, 0
         form = 2 * self.name_changes + suspect
-        for i in range(self.strangers):
+        for i in range(self.unseen):
             field = self.unseen_fields[i]
             if field != last:
                 form, last = mix(form ^ field), field
@@ -153,7 +153,7 @@ class Encoder(Part):
                 if field & 1 and (
                     self._is_named(field - 1) or self._is_named(vector_key(field - 1))
                 ):
-                    form, suspect = mix(form ^ self.stranger_keys[i]), True
+                    form, suspect = mix(form ^ self.unseen_keys[i]), True
         self.form = form
         return form != self.accepted_form and (suspect or (has_number and self._lacks_a_number()))
 
@@ -181,20 +181,20 @@ class Encoder(Part):
     def newcomers(self) -> int:
         """How many keys `admit` would give a slot."""
         count = 0
-        for i in range(self.strangers):
-            count += self._welcome(self.stranger_keys[i])
+        for i in range(self.unseen):
+            count += self._welcome(self.unseen_keys[i])
         return count
 
     @kernel
     def admit(self) -> None:
-        for i in range(self.strangers):
-            key = self.stranger_keys[i]
+        for i in range(self.unseen):
+            key = self.unseen_keys[i]
             if self._welcome(key) and self.vocabulary.room > 0:
                 slot = self.vocabulary.admit(key, self.rounds + 1)
                 self.field_keys[slot] = self.unseen_fields[i]
                 self.scaler.start(slot, key & 1 == 1, self.rounds)
-        for i in range(self.strangers):
-            key = self.stranger_keys[i]
+        for i in range(self.unseen):
+            key = self.unseen_keys[i]
             self.sighted[mix(key) & (len(self.sighted) - 1)] = _short_hash(key)
 
     @kernel

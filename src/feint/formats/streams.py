@@ -178,8 +178,8 @@ class LogStreams:
         def where(action: Action) -> str:
             return batch.where(int(np.argmax(batch.chosen == batch.actions.index(action))))
 
-        strangers = [action for action in batch.actions if action not in self._own]
-        for action in strangers if self._known else ():
+        unknown = [action for action in batch.actions if action not in self._own]
+        for action in unknown if self._known else ():
             # 14 beside "14" is a slip, and so is COAT for a listed coat. Others may be retired.
             alike = self._known.get(folded(action))
             listed_only = self._standing and not batch.offers
@@ -188,7 +188,7 @@ class LogStreams:
         if not batch.offers and len(self._logged) <= MAX_ACTIONS:
             self._logged.update(batch.actions)
         if self._standing and not self._strangers:
-            self._strangers = {action: where(action) for action in strangers[:3]}
+            self._strangers = {action: where(action) for action in unknown[:3]}
 
     def _report_strangers(self) -> None:
         if not self._strangers:

@@ -12,15 +12,15 @@ import numpy as np
 
 from feint.compiled import Floats2, Floats3, kernel
 from feint.compiled.bounds import at_least
-from feint.compiled.lanes import (
+from feint.compiled.simd import (
     LANES,
     add_scaled,
+    broadcast,
     clear,
     dot,
     load,
     multiply_add,
     padded,
-    spread,
     store,
     total,
 )
@@ -78,7 +78,7 @@ def whiten(factor: Any, features: Any, size: int, whitened: Any) -> float:
     start, variance = 0, 0.0
     for row in range(0, size, 4):
         length = padded(row + 1)
-        first = second = third = fourth = spread(0.0, factor)
+        first = second = third = fourth = broadcast(0.0, factor)
         for i in range(0, length, LANES):
             values = load(features, i)
             first = multiply_add(load(factor, start + i), values, first)
@@ -101,8 +101,8 @@ def absorb(factor: Any, whitened: Any, size: int, noise: float, gain: Any) -> fl
         length, value = padded(row + 1), float(whitened[row])
         after = before + value * value
         shrink = math.sqrt(before / after)
-        keep, take = spread(shrink, factor), spread(-shrink * value / before, factor)
-        values = spread(value, factor)
+        keep, take = broadcast(shrink, factor), broadcast(-shrink * value / before, factor)
+        values = broadcast(value, factor)
         for i in range(0, length, LANES):
             cells, gains = load(factor, start + i), load(gain, i)
             store(factor, start + i, multiply_add(take, gains, keep * cells))

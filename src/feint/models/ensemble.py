@@ -11,7 +11,7 @@ import numpy as np
 from feint.compiled import Floats, Floats2, Ints, Scratch, kernel
 from feint.compiled.bounds import at_most
 from feint.compiled.fields import scratch_zeros
-from feint.compiled.lanes import dot, padded
+from feint.compiled.simd import dot, padded
 from feint.models._base import Model
 from feint.models._catalogue import unknown
 from feint.models._history import RECENT

@@ -8,7 +8,7 @@ import numpy as np
 
 from feint.compiled import Floats, Floats2, Ints, Scratch, Singles, Singles2, grown, kernel
 from feint.compiled.fields import aligned_zeros
-from feint.compiled.lanes import LANES, add_scaled, dot, padded
+from feint.compiled.simd import LANES, add_scaled, dot, padded
 from feint.models._base import Model
 from feint.models._checks import positive
 from feint.models._cholesky import absorb, diagonal_factor, packing, whiten

@@ -11,7 +11,7 @@ import numpy as np
 
 from feint.compiled import Floats, Floats2, Ints, Scratch, grown, kernel
 from feint.compiled.fields import scratch_zeros
-from feint.compiled.lanes import LANES, dot, load, multiply_add, root, spread, store, total
+from feint.compiled.simd import LANES, broadcast, dot, load, multiply_add, root, store, total
 from feint.features import MAX_FEATURES
 from feint.models._base import Model
 from feint.models._catalogue import unknown
@@ -99,14 +99,14 @@ class SGD(Model):
             turn.features,
         )
         if self.width:
-            dense, reaches, times = self.dense, spread(0.0, steps), spread(weight, steps)
+            dense, reaches, times = self.dense, broadcast(0.0, steps), broadcast(weight, steps)
             for i in range(0, self.width, LANES):
                 values = load(dense, i)
                 sums = multiply_add(times * values, values, load(squares, i))
                 store(squares, i, sums)
                 store(steps, i, values / root(sums))
                 reaches = multiply_add(load(steps, i), values, reaches)
-            size = spread(self._step_size(error, weight, total(reaches)), steps)
+            size = broadcast(self._step_size(error, weight, total(reaches)), steps)
             for i in range(0, self.width, LANES):
                 store(weights, i, multiply_add(size, load(steps, i), load(weights, i)))
             return

@@ -26,7 +26,7 @@ from feint.formats.table import sorted_actions
 from feint.offline.bandits import Replay
 from feint.offline.census import Budget, Census, census_of, chunks
 from feint.offline.continuous import Densities, checked_bandwidth, densities_of
-from feint.offline.judge import BySlot, Judge
+from feint.offline.estimator import BySlot, PolicyEstimator
 from feint.offline.judgement import Judgement, Setting, judgement
 from feint.offline.pages import page_starts
 from feint.offline.policies import Builtin, choices_of
@@ -107,7 +107,7 @@ class Evaluator:
         self.rows = Rows(sample, Layout.of(sample, total, layout))
         self.notes += [_SLATES if sample.slate else _PAGES] * (self.rows.batch.slots is not None)
         self._bandwidth = checked_bandwidth(options.bandwidth, self.rows)
-        self._judge = Judge(self.rows, options.estimator, options.full_support)
+        self._judge = PolicyEstimator(self.rows, options.estimator, options.full_support)
 
     def _census(self, pages: int) -> Census:
         census = Census(pages)
@@ -272,7 +272,7 @@ def _tallies_of(
         if common.probabilities:
             batch = replace(batch, probabilities=common.probabilities(batch), distributions=None)
         rows = Rows(batch, common.layout, in_order=any(_learns(policy) for policy, _ in tasks))
-        judge = Judge(rows)
+        judge = PolicyEstimator(rows)
         for at, (player, (_, predictor)) in enumerate(zip(players, tasks, strict=True)):
             more = judge.tallies(_choices(rows, player, common.bandwidth), predictor)
             tallies[at] = _merged(tallies[at], more)

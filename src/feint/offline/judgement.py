@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from feint.offline.estimator import Plan
 from feint.offline.evaluation import Evaluation, interval_text
 from feint.offline.intervals import (
     CONFIDENCE,
@@ -14,7 +15,6 @@ from feint.offline.intervals import (
     Support,
     reward_range,
 )
-from feint.offline.judge import Plan
 from feint.offline.rows import IMPLAUSIBLE, Scale
 from feint.offline.tally import BLIND, REWARD, SLACK, TERM, Tally
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feint.compiled.lanes import LANES
+from feint.compiled.simd import LANES
 from feint.features import MAX_FEATURES
 from feint.features.comparisons import PRODUCTS, TERMS
 from feint.models import MAX_ACTIONS

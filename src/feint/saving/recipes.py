@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from feint.compiled import Part
-from feint.compiled.lanes import LANES
+from feint.compiled.simd import LANES
 from feint.explorers import Explorer, ModelExplorer
 from feint.explorers.parts import learned_weights, melee_policy
 from feint.explorers.parts.labelled import LabelledExamples

@@ -82,14 +82,14 @@ class Replay:
             rewards = ledger.rewards(loop, start, end)
         queue = self._queue(ledger, end, decided)
         taken, is_behind = self._take(queue)
-        lessons = [one for one, _ in taken if self._teaches(one)]
-        bandit = self.bandit(ledger) if lessons and self.learns else None
+        to_learn = [one for one, _ in taken if self._teaches(one)]
+        bandit = self.bandit(ledger) if to_learn and self.learns else None
         if bandit is not None:
-            ledger.load_requests([one.event for one in lessons])
+            ledger.load_requests([one.event for one in to_learn])
         if ledger.loops.again(loop).generation != loop.generation:
             raise Superseded
 
-        for final, _, event, earned, _ in lessons:
+        for final, _, event, earned, _ in to_learn:
             self._learn(bandit, event, earned)
             progress.modified = max(progress.modified, final - event.time + event.date)
         progress.tally.count_decisions(decided)

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from feint.compiled import Floats, Floats2, Part, Scratch, kernel
-from feint.compiled.lanes import LANES, add_scaled, clear, load, multiply_add, spread, total
+from feint.compiled.simd import LANES, add_scaled, broadcast, clear, load, multiply_add, total
 from feint.explorers.parts import weight_files
 from feint.explorers.parts.meta_features import OWN, SHARED, MetaFeatures
 
@@ -39,9 +39,9 @@ class MeleePolicy(Part):
         for i in range(len(self.forms)):
             add_scaled(form, self.forms[i], features.shared[i], len(form))
         for position in range(count):
-            own, sums = features.own[position], spread(0.0, form)
+            own, sums = features.own[position], broadcast(0.0, form)
             for i in range(LANES):
-                sums = multiply_add(spread(own[i], form), load(form, i * LANES), sums)
+                sums = multiply_add(broadcast(own[i], form), load(form, i * LANES), sums)
             scores[position] = total(sums * load(own, 0))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from feint.compiled import Floats, Floats2, Part, Scratch, Singles, Singles2, kernel
 from feint.compiled.bounds import at_least, at_most, clamp
-from feint.compiled.lanes import LANES, larger, load, multiply_add, spread, total
+from feint.compiled.simd import LANES, broadcast, larger, load, multiply_add, total
 from feint.explorers._base import highest
 from feint.models import MAX_ACTIONS, Turn
 
@@ -82,10 +82,12 @@ class Rule(Part):
         signals[3] = math.sqrt(turn.delay / (turn.delay + diagnostics.rounds))
         signals[4], signals[5] = diagnostics.personal_share, diagnostics.classifier_weight
         signals[6] = _log_ratio(variances[leader], prior)
-        zero = shared = spread(0.0, self.output)
+        zero = shared = broadcast(0.0, self.output)
         shared_bonus = shared_warmth = 0.0
         for j in range(_FIRST_OWN):
-            shared = multiply_add(spread(signals[j], self.output), load(self.hidden[j], 0), shared)
+            shared = multiply_add(
+                broadcast(signals[j], self.output), load(self.hidden[j], 0), shared
+            )
             shared_bonus += self.bonus[j] * signals[j]
             shared_warmth += self.temperature[j] * signals[j]
         for position in range(turn.offered):
@@ -104,7 +106,9 @@ class Rule(Part):
             signals[9], signals[10] = gap / (gap + unit), math.sqrt(disagreements[position] / both)
             sums, bonus, warmth = shared, shared_bonus, shared_warmth
             for j in range(_FIRST_OWN, _SIGNALS):
-                sums = multiply_add(spread(signals[j], self.output), load(self.hidden[j], 0), sums)
+                sums = multiply_add(
+                    broadcast(signals[j], self.output), load(self.hidden[j], 0), sums
+                )
                 bonus += self.bonus[j] * signals[j]
                 warmth += self.temperature[j] * signals[j]
             bonus += total(larger(sums, zero) * load(self.output, 0))

@@ -6,7 +6,7 @@ import numpy as np
 
 from feint.bandit import read_offer
 from feint.compiled import Floats, Floats2, Floats3, Ints, kernel
-from feint.compiled.lanes import load, store
+from feint.compiled.simd import load, store
 from feint.explorers import Explorer, Turn
 from feint.explorers.melee import Melee
 from feint.explorers.parts.meta_features import OWN, SHARED

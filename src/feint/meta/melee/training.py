@@ -108,8 +108,8 @@ def train(
         iterates, sums = [greedy_weights()], np.zeros((regression.SIZE + 1,) * 2)
         for iteration in range(iterations):
             trials = _trials(seen, episodes, seed, _TRAINING, iteration)
-            lessons = dict(run(_lesson, trials, 1, iterates[-1], mu, value))
-            sums = sum((lessons[index] for index in range(episodes)), sums)
+            by_episode = dict(run(_training_sums, trials, 1, iterates[-1], mu, value))
+            sums = sum((by_episode[index] for index in range(episodes)), sums)
             iterates.append(regression.learn(sums, usable))
         selection = rewards_of(iterates, _trials(seen, 2 * episodes, seed, _SELECTION)).mean(axis=1)
         best = iterates[int(selection.argmax())]
@@ -129,7 +129,7 @@ def _trials(tables: list[Table], count: int, *key: int) -> Iterable[Trial]:
     return (draw_trial(random, tables) for _ in range(count))
 
 
-def _lesson(
+def _training_sums(
     trial: Trial, model: models.Model, weights: Floats2, mu: float, roll_out: RollOut
 ) -> Floats2:
     episode = roll_in(trial, weights, model, mu)

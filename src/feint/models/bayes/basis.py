@@ -4,8 +4,9 @@ components, and what a Laplace kernel on landmarks adds to those (Williams and S
 import numpy as np
 
 from feint.compiled import Floats, Floats2, Ints, Part, Scratch, Singles, Singles2, grown, kernel
-from feint.compiled.lanes import (
+from feint.compiled.simd import (
     LANES,
+    broadcast,
     clear,
     dot,
     larger,
@@ -13,7 +14,6 @@ from feint.compiled.lanes import (
     multiply_add,
     padded,
     root,
-    spread,
     store,
     total,
 )
@@ -34,7 +34,7 @@ def multiply(matrix: Singles2, vector: Singles, rows: int, out: Singles) -> None
     """`out = matrix @ vector`, for whole lanes of rows."""
     for row in range(0, rows, 4):
         a, b, c, d = matrix[row], matrix[row + 1], matrix[row + 2], matrix[row + 3]
-        first = second = third = fourth = spread(0.0, out)
+        first = second = third = fourth = broadcast(0.0, out)
         for i in range(0, len(a), LANES):
             values = load(vector, i)
             first = multiply_add(load(a, i), values, first)
@@ -85,9 +85,9 @@ class KernelBasis(Part):
     @kernel
     def _to_similarities(self, products: Singles, scaled: Singles) -> None:
         """In place, from products with the landmarks. A rational stand-in for exp(-distance)."""
-        own = spread(dot(scaled, scaled, len(self.scales)), products)
-        one, softness = spread(1.0, products), spread(self.softness, products)
-        sharpness = spread(self.sharpness, products)
+        own = broadcast(dot(scaled, scaled, len(self.scales)), products)
+        one, softness = broadcast(1.0, products), broadcast(self.softness, products)
+        sharpness = broadcast(self.sharpness, products)
         for i in range(0, len(products), LANES):
             both = load(products, i)
             squares = own + load(self.landmark_norms, i) - both - both

@@ -3,14 +3,14 @@
 import numpy as np
 
 from feint.compiled import Floats2, Floats3, Ints, Part, Scratch, Singles, Singles2, grown, kernel
-from feint.compiled.lanes import (
+from feint.compiled.simd import (
     LANES,
     add_scaled,
+    broadcast,
     dot,
     load,
     multiply_add,
     padded,
-    spread,
     store,
     total,
 )
@@ -70,7 +70,7 @@ class Coefficients(Part):
     @kernel
     def rough_variance(self, row: int, features: Singles) -> float:
         """As if the weights were independent, which costs no more than a mean."""
-        diagonal, sums = self.diagonals[row], spread(0.0, features)
+        diagonal, sums = self.diagonals[row], broadcast(0.0, features)
         for i in range(0, self.size, LANES):
             sums = multiply_add(load(features, i) * load(features, i), load(diagonal, i), sums)
         return abs(float(total(sums)))
@@ -81,7 +81,7 @@ class Coefficients(Part):
         gain, diagonal = self.gain, self.diagonals[row]
         variance = absorb(self.factors[row], self.whitened, self.size, noise, gain)
         add_scaled(self.weights[row], gain, error / variance, self.size)
-        share = spread(-1.0 / variance, gain)
+        share = broadcast(-1.0 / variance, gain)
         for i in range(0, self.size, LANES):
             gains = load(gain, i)
             store(diagonal, i, multiply_add(gains * gains, share, load(diagonal, i)))

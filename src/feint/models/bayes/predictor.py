@@ -12,7 +12,7 @@ import numpy as np
 from feint.compiled import Floats, Ints, Part, Scratch, Singles, Singles2, grown, kernel
 from feint.compiled.bounds import at_least
 from feint.compiled.fields import scratch_zeros
-from feint.compiled.lanes import LANES, add_scaled, clear, dot, load, store
+from feint.compiled.simd import LANES, add_scaled, clear, dot, load, store
 from feint.features.comparisons import TERMS
 from feint.models._history import ACTION, CONTEXT
 from feint.models._turn import MAX_ACTIONS, Turn

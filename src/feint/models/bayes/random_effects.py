@@ -11,7 +11,7 @@ import numpy as np
 
 from feint.compiled import Floats, Ints, Part, Scratch, Singles, Singles2, grown, kernel
 from feint.compiled.fields import scratch_zeros
-from feint.compiled.lanes import LANES, clear, load, multiply_add, spread, store, total
+from feint.compiled.simd import LANES, broadcast, clear, load, multiply_add, store, total
 from feint.features import MAX_FEATURES, Encoder
 from feint.models._history import ACTION, CONTEXT
 from feint.models._turn import MAX_ACTIONS, Turn
@@ -124,10 +124,10 @@ class RandomEffects(Part):
                 words = 0
         clear(means, width)
         clear(variances, width)
-        one = spread(1.0, means)
+        one = broadcast(1.0, means)
         for i in range(self.count):
             precisions, moments = self.precisions[self.slots[i]], self.moments[self.slots[i]]
-            priors, value = self.priors[self.found_fields[i]], spread(self.values[i], means)
+            priors, value = self.priors[self.found_fields[i]], broadcast(self.values[i], means)
             for j in range(0, width, LANES):
                 gain = (
                     value
@@ -137,7 +137,7 @@ class RandomEffects(Part):
                 store(means, j, multiply_add(gain, load(moments, j), load(means, j)))
                 store(variances, j, multiply_add(gain, value, load(variances, j)))
         if self.actions > 1 and not self.by_features:
-            own = spread(0.0, means)
+            own = broadcast(0.0, means)
             for j in range(0, width, LANES):
                 own = own + load(means, j)
             means[0] -= (total(own) - means[0]) / self.actions

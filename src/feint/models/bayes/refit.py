@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feint.compiled import Floats, Floats2, Ints, Singles, Singles2, grown
-from feint.compiled.lanes import LANES, padded
+from feint.compiled.simd import LANES, padded
 from feint.features.comparisons import PRODUCTS, TERMS
 from feint.models._turn import Turn
 from feint.models.bayes import hyperprior as groups

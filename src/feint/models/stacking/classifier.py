@@ -12,7 +12,7 @@ import numpy as np
 
 from feint.compiled import Floats, Floats2, Ints, Part, Scratch, Singles, Singles2, grown, kernel
 from feint.compiled.bounds import clamp
-from feint.compiled.lanes import add_scaled, dot, padded
+from feint.compiled.simd import add_scaled, dot, padded
 from feint.models._cholesky import absorb, inverse_cholesky, packed, whiten
 from feint.models.bayes.basis import KernelBasis
 from feint.models.bayes.hyperprior import GROUPS, OWN, Evidence, infer

@@ -20,7 +20,7 @@ from feint.compiled import (
     kernel,
 )
 from feint.compiled.bits import RandomStream
-from feint.compiled.lanes import LANES, add_scaled, clear, load, multiply_add, spread, store
+from feint.compiled.simd import LANES, add_scaled, broadcast, clear, load, multiply_add, store
 from feint.models.stacking.grower import Grower
 
 _TREES = {"label": 24, "reward": 12}
@@ -80,7 +80,7 @@ class Forest(Part):
                 moving |= link >= 0
         clear(means, self.width)
         clear(support, self.width)
-        prior, each = spread(self.prior, means), spread(1.0 / (self.trees + 1e-9), means)
+        prior, each = broadcast(self.prior, means), broadcast(1.0 / (self.trees + 1e-9), means)
         for tree in range(self.trees):
             leaf = leaves[tree] = ~(links[tree, leaves[tree]] >> 16)
             sums, weights = self.sums[tree, leaf], self.weights[tree, leaf]
@@ -104,7 +104,7 @@ class Forest(Part):
         if weight > 0.0:
             add_scaled(sums, labels, weight, self.width)
             for i in range(0, self.width, LANES):
-                store(weights, i, load(weights, i) + spread(weight, weights))
+                store(weights, i, load(weights, i) + broadcast(weight, weights))
         sums[row] += (mass - weight) * target
         weights[row] += mass - weight
 

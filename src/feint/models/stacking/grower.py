@@ -9,7 +9,7 @@ import numpy as np
 
 from feint.compiled import Floats, Ints, Part, Singles, Singles2, kernel
 from feint.compiled.bits import RandomStream
-from feint.compiled.lanes import LANES, clear, is_below, load, multiply_add, spread, store
+from feint.compiled.simd import LANES, broadcast, clear, is_below, load, multiply_add, store
 
 _MOST_JUDGES = 384  # A large node is judged on a sample of its rounds.
 
@@ -48,35 +48,37 @@ class Grower(Part):
     def _draw_cuts(self, first: int, count: int, start: int) -> None:
         """Between two rounds, and a little toward the mean, for when those two are alike."""
         cells, order, cuts, random = self.cells, self.order, self.cuts, self.random
-        mean, step, taken = spread(0.0, cuts), 1 + count // 24, 0.0
+        mean, step, taken = broadcast(0.0, cuts), 1 + count // 24, 0.0
         for i in range(first, first + count, step):
             mean, taken = mean + load(cells[order[i]], start), taken + 1.0
         one = random.below(count)
         other, share = (one + 1 + random.below(count - 1)) % count, 0.8 * random.uniform()
-        between = load(cells[order[first + one]], start) * spread(share, cuts)
-        between = between + load(cells[order[first + other]], start) * spread(0.8 - share, cuts)
-        store(cuts, 0, multiply_add(mean, spread(0.2 / taken, cuts), between))
+        between = load(cells[order[first + one]], start) * broadcast(share, cuts)
+        between = between + load(cells[order[first + other]], start) * broadcast(0.8 - share, cuts)
+        store(cuts, 0, multiply_add(mean, broadcast(0.2 / taken, cuts), between))
 
     @kernel
     def _judge(self, first: int, last: int, step: int, start: int, kinds: int) -> None:
         """Fill `worths` with each cut's fall in squared error, or -1 if it divides nothing."""
         order, cells, lefts, worths = self.order, self.cells, self.lefts, self.worths
-        cuts, zero, one = load(self.cuts, 0), spread(0.0, worths), spread(1.0, worths)
+        cuts, zero, one = load(self.cuts, 0), broadcast(0.0, worths), broadcast(1.0, worths)
         left = whole = worth = zero
         for i in range(first, last, step):
             at = order[i]
             goes, sums = is_below(load(cells[at], start), cuts), lefts[self.kinds[at]]
-            weight = spread(self.weights[at], worths)
+            weight = broadcast(self.weights[at], worths)
             store(sums, 0, multiply_add(goes, weight, load(sums, 0)))
-            store(sums, LANES, multiply_add(goes, spread(self.values[at], sums), load(sums, LANES)))
+            store(
+                sums, LANES, multiply_add(goes, broadcast(self.values[at], sums), load(sums, LANES))
+            )
             left, whole = multiply_add(goes, weight, left), whole + weight
         divides = is_below(zero, left * (whole - left))
         for kind in self.present[:kinds]:
-            sums, damping = lefts[kind], spread(1e-9, worths)
+            sums, damping = lefts[kind], broadcast(1e-9, worths)
             if self.by_kind:
-                left, whole = load(sums, 0), spread(self.totals[kind, 0], worths)
+                left, whole = load(sums, 0), broadcast(self.totals[kind, 0], worths)
                 damping = whole
-            excess = load(sums, LANES) - spread(self.totals[kind, 1], worths) * left / whole
+            excess = load(sums, LANES) - broadcast(self.totals[kind, 1], worths) * left / whole
             worth = worth + excess * excess * whole / multiply_add(left, whole - left, damping)
             clear(sums, 2 * LANES)
         store(worths, 0, divides * worth + (divides - one))

@@ -55,7 +55,7 @@ def _emit_store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.get_dummy_value()
 
 
-def _emit_spread(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _emit_broadcast(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     empty = context.get_value_type(signature.return_type)(None)
     return _shuffle(builder, builder.insert_element(empty, values[0], _INDEX(0)), [0] * LANES)
 
@@ -101,8 +101,8 @@ def store(row: Any, start: int, lanes: Any) -> None:
     row[np.arange(start, start + LANES)] = lanes
 
 
-@primitive(lambda number, like: LanesType(like.dtype)(like.dtype, like), _emit_spread)
-def spread(number: Any, like: Any) -> Any:
+@primitive(lambda number, like: LanesType(like.dtype)(like.dtype, like), _emit_broadcast)
+def broadcast(number: Any, like: Any) -> Any:
     """`number` in every lane, at the precision of the array `like`."""
     return np.full(LANES, number, like.dtype)
 
@@ -164,7 +164,7 @@ def padded(size: int) -> int:
 @kernel
 def dot(left: Any, right: Any, size: int) -> Any:
     """The dot product of the first `padded(size)` elements."""
-    sums = spread(0.0, left)
+    sums = broadcast(0.0, left)
     for i in range(0, size, LANES):
         sums = multiply_add(load(left, i), load(right, i), sums)
     return total(sums)
@@ -173,7 +173,7 @@ def dot(left: Any, right: Any, size: int) -> Any:
 @kernel
 def add_scaled(target: Any, source: Any, factor: Any, size: int) -> None:
     """`target += factor * source` on the first `padded(size)` elements."""
-    factors = spread(factor, target)
+    factors = broadcast(factor, target)
     for i in range(0, size, LANES):
         store(target, i, multiply_add(factors, load(source, i), load(target, i)))
 
@@ -181,6 +181,6 @@ def add_scaled(target: Any, source: Any, factor: Any, size: int) -> None:
 @kernel
 def clear(target: Any, size: int) -> None:
     """Zero the first `padded(size)` elements."""
-    zeros = spread(0.0, target)
+    zeros = broadcast(0.0, target)
     for i in range(0, size, LANES):
         store(target, i, zeros)

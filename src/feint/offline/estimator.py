@@ -40,7 +40,7 @@ class Plan(NamedTuple):
     leaks: bool = False
 
 
-class Judge:
+class PolicyEstimator:
     """Reweights the same rows for any number of policies."""
 
     def __init__(self, rows: Rows, estimator: str = "auto", full_support: bool = False) -> None:
