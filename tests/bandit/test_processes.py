@@ -136,10 +136,10 @@ import json, numpy as np, feint
 random, checked = np.random.default_rng(0), []
 
 def play(bandit, rounds, offer, pay):
-    turn, due = bandit._driver.engine.turn, {}
-    turn.known_actions.budget, turn.features.vocabulary.budget = 32, 64
-    held, first = 0, None
+    held, first, due = 0, None, {}
     for t in range(rounds):
+        turn = bandit._driver.engine.turn  # A load restores the usual budgets.
+        turn.known_actions.budget, turn.features.vocabulary.budget = 32, 64
         x = random.normal(size=3)
         note = f"word{t // 2} and word{t % 7} said the {'buyer' if x[0] > 0 else 'critic'} today"
         decision = bandit.decide({"x": x, "page": f"p{t // 3}", "note": note}, offer(t))
