@@ -1,6 +1,6 @@
 """Time feint and its peers, turn about in one run, through every interface and on every input.
 
-    python benchmarks/speed.py --out docs/benchmarks.md
+    python benchmarks/speed.py --out docs/speed.md
     python benchmarks/speed.py --job call simulate --input 10x2 32x10 --explorer squarecb
 
 It prints Markdown: a table for each job, and then the ratios to the fastest peer, worst first.
@@ -24,7 +24,11 @@ from speed_workloads import WORKLOADS, Case, Player
 
 from feint import explorers
 
-MARK = "<!-- benchmarks/speed.py writes from here to the next such line. -->\n"
+HEADING = """# Speed, case by case
+
+`benchmarks/speed.py` writes this page. [The benchmarks](benchmarks.md) explain it.
+
+"""
 SHAPES = ("10x2", "32x10", "136x26")
 NUMBERS = (*SHAPES, "32x100", "32x1000")
 SIZES = (1000, 100_000, 1_000_000)
@@ -127,7 +131,7 @@ def job_table(job: Job, results: dict[Case, dict[str, float]]) -> str:
             for name in peers
         ]
         rows.append([case.label, case.explorer, figure(job.per_second * own), *cells])
-    return f"### {job.title}\n\n" + table(["input", "explorer", "feint", *peers], rows)
+    return f"## {job.title}\n\n" + table(["input", "explorer", "feint", *peers], rows)
 
 
 def ratio_table(results: dict[Case, dict[str, float]]) -> str:
@@ -141,7 +145,7 @@ def ratio_table(results: dict[Case, dict[str, float]]) -> str:
     ranked.sort()
     reached = sum(ratio >= GOAL for ratio, _ in ranked)
     return (
-        f"### Ratios, worst first\n\n{reached} of {len(ranked)} cases are at least {GOAL} times as "
+        f"## Ratios, worst first\n\n{reached} of {len(ranked)} cases are at least {GOAL} times as "
         "fast as their fastest peer.\n\n"
     ) + table(["job", "input", "explorer", "fastest peer", "ratio"], [row for _, row in ranked])
 
@@ -161,7 +165,7 @@ def main() -> None:
     parser.add_argument("--job", nargs="+", choices=list(JOBS), default=JOBS)
     parser.add_argument("--input", nargs="+", choices=inputs, default=inputs)
     parser.add_argument("--explorer", nargs="+", help="in place of the usual ones")
-    parser.add_argument("--out", type=Path, help="a file to write, or to renew the marked part of")
+    parser.add_argument("--out", type=Path, help="a Markdown file to write")
     options = parser.parse_args()
     cases = [case for case in cases if case.job in options.job and case.input in options.input]
     if options.explorer:
@@ -179,9 +183,7 @@ def main() -> None:
         results[case] = measure(case)
     print(text := report(results))
     if options.out:
-        parts = options.out.read_text("utf-8").split(MARK) if options.out.exists() else []
-        whole = MARK.join([parts[0], f"\n{text}\n", parts[2]]) if len(parts) == 3 else text
-        options.out.write_text(whole, "utf-8")
+        options.out.write_text(HEADING + text, "utf-8")
 
 
 if __name__ == "__main__":
