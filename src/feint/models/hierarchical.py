@@ -26,6 +26,7 @@ from feint.models.bayes.settings import Settings, shipped_settings
 MATURE = 3000  # Rounds, after which one that was not in doubt matters less than it costs to learn.
 _CLEAR_LEAD = 0.7  # In deviations of the rewards.
 _GROWTH, _LONGEST_WAIT = 0.23, 32_768
+_LONGEST_PER_INFORMATION = 25
 _WELL_INFORMED = 2500  # Rounds at even odds, after which refits come half as often.
 _RARE, _RICH = 0.25, 0.03  # A rate of events, and a variance of scores.
 _NO_ONSET = -(2**62)
@@ -291,6 +292,8 @@ class Hierarchical(Model):
         information = sample.information()
         growth = min(_GROWTH * (1 + information / _WELL_INFORMED), 1.0)
         wait = min(math.ceil(growth * self.age) + 1, _LONGEST_WAIT)
-        self.soonest, self.next_refit = turn.rounds + 1 + wait // 16, turn.rounds + wait
+        self.soonest = turn.rounds + 1 + wait // 16
+        # After a long silence, a few successes tell more than all the rounds before them.
+        self.next_refit = turn.rounds + min(wait, int(_LONGEST_PER_INFORMATION * information))
         self.latest = turn.rounds + min(3 * wait, _LONGEST_WAIT)
         self.successes_wanted = 0.7 * growth * information / 4

@@ -176,8 +176,8 @@ class Predictor(Part):
     @kernel
     def variance_of(self, row: int, position: int, of_coefficients: float) -> float:
         score, likelihood = self.scores[position], self.likelihood
-        variance = of_coefficients + self.fixed_variances[position]
-        variance = float(likelihood.variance(score, variance, self.sizes[position]))
+        of_score = of_coefficients + self.fixed_variances[position]
+        variance = likelihood.variance(score, of_score, self.sizes[position])
         if self.sized:
             worth = likelihood.size * logistic(score)
             variance += worth * worth * self.size_variances[row]
