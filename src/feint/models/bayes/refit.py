@@ -25,6 +25,7 @@ _USUAL_LEADING, _MOST_LEADING, _LEADING_BESIDE_FEATURES = 112, 152, 48
 _MOST_CROSSES, _MOST_SIZE_WEIGHTS = 320, 24
 _MOST_COVARIANCE_CELLS, _MOST_SOLVING, _MOST_SUMMING, _MOST_CELLS = 750_000, 6e7, 1e9, 8_000_000
 _MOST_ROUNDS, _MOST_COVARIANCES = 24_576, 256
+_EASING_ROUNDS = 500  # Until the random effects have half their variance.
 
 
 class Refitted(NamedTuple):
@@ -205,7 +206,9 @@ class Refit:
         self._note(case, fit)
         if transfer:
             transfer.weigh(design, fit.posterior, offsets)
-        effects.adopt(fit.inference.by_feature[sparse], len(sample.known))
+        # They learn online, and would take at once what the dense weights are yet to explain.
+        eased = 1 / (1 + (_EASING_ROUNDS / sample.weights.sum()) ** 2)
+        effects.adopt(eased * fit.inference.by_feature[sparse], len(sample.known))
         self._adopt(blocks, layout, live, fit)
         self._adopt_level(sample, layout, fit, usual)
 

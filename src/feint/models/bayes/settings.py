@@ -16,6 +16,11 @@ SHIPPED = Path(__file__).parents[2] / "explorers" / "weights" / "learned.json"
 CASES = ["one right", "numbers", "rare", "common", "features", "sizes", "classifier"]
 _KINDS_OF_TASK = 4
 _SURPRISE = 1e-5  # No variance is ruled out.
+# Few training tasks have action features, so what they taught is mixed with a vague prior.
+_SELDOM_SEEN = [
+    GROUPS.index(name) for name in ("action linear", "comparisons", "products", "crosses")
+]
+_VAGUE, _VAGUE_SHARE = np.exp(-((np.log(GRID / 0.3) / 1.5) ** 2) / 2), 0.4
 
 STARTING_VALUES = {
     "straying": 1.2,  # How far, in logs, a feature's prior variance strays from its group's.
@@ -69,7 +74,9 @@ class Settings(NamedTuple):
 def hyperprior_of(shares: Any, centres: Any, deviations: Any) -> Hyperprior:
     scores = (np.log(GRID) - np.array(centres)[..., None]) / np.array(deviations)[..., None]
     chances = np.exp(-(scores**2) / 2) + _SURPRISE
-    return Hyperprior(np.array(shares), chances / chances.sum(axis=-1, keepdims=True))
+    chances /= chances.sum(axis=-1, keepdims=True)
+    chances[:, _SELDOM_SEEN] += _VAGUE_SHARE * (_VAGUE / _VAGUE.sum() - chances[:, _SELDOM_SEEN])
+    return Hyperprior(np.array(shares), chances)
 
 
 def starting_settings() -> Settings:
