@@ -199,13 +199,14 @@ class Predictor(Part):
             bounds[position] = self.means[position] + _OPTIMISM * math.sqrt(
                 self.variances[position]
             )
+        found = guessed = 1e-300
         for done in range(0 if exact else _MOST_EXACT):
             top, second = 0, -math.inf
             for position in range(1, turn.offered):
                 top = position if bounds[position] > bounds[top] else top
             for position in range(turn.offered if done == 0 else 0):
                 second = at_least(bounds[position], second) if position != top else second
-            alone = done == 0 and second < 2.0 * self.means[top] - bounds[top]
+            alone = done == 0 and not self.featured and second < 2.0 * self.means[top] - bounds[top]
             if alone or bounds[top] == -math.inf or (done >= _FEWEST_EXACT and bounds[top] < best):
                 break
             row, tied = turn.rows[top], bounds[top]
@@ -213,9 +214,14 @@ class Predictor(Part):
                 row, top, coefficients.variance(row, self.inputs[self.live(top)])
             )
             best = at_least(self.means[top] + _OPTIMISM * math.sqrt(variance), best)
+            found, guessed = found + variance, guessed + self.variances[top]
             for position in range(turn.offered):  # Untried actions are alike, and must stay so.
                 if bounds[position] == tied:
                     self.variances[position], bounds[position] = variance, -math.inf
+        # Correlated inputs make all rough variances too large, which would favour those left rough.
+        for position in range(turn.offered if found < guessed else 0):
+            if bounds[position] != -math.inf:
+                self.variances[position] *= found / guessed
 
     @kernel
     def learn(self, turn: Turn, in_full: bool) -> None:
