@@ -16,6 +16,15 @@ import feint
 from feint.bandit.interrupts import uninterrupted
 from feint.explorers import EpsilonGreedy
 
+
+@pytest.fixture(autouse=True)
+def ctrl_c_raises():
+    """A shell's background jobs ignore it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 FEATURES = {"a": {"price": 1.0, "kind": "k"}, "b": {"price": 2.0}, "new": {"size": 3.0}}
 BARE = list(FEATURES)
 

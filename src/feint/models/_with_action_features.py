@@ -11,6 +11,7 @@ from feint.models._turn import MAX_ACTIONS, Turn
 from feint.models.hierarchical import Hierarchical
 from feint.models.stacking.stack import Stack
 
+_USUAL_NOISE = 0.25  # A deviation on the unit scale: what `thompson` assumes.
 _USUAL_WEIGHTS = 0.2, 0.8  # Of the explorer's own model, and of the shared one.
 
 
@@ -54,17 +55,15 @@ class WithActionFeatures(Model):
 
     @kernel
     def doubt(self, turn: Turn) -> None:
-        """Were the noise's variance 1, as the explorer expects of a model that it chose."""
+        """Over the usual noise's variance, as the explorer expects of a model that it chose."""
         predictor, own = self.shared.predictor, self._weight()
         self.own.doubt(turn)
         if self.shared.fitted:
             predictor.doubt(turn)
-            noise = 1.0 if predictor.likelihood.events else predictor.likelihood.noises[0]
+            unit = (1.0 - own * own) * (predictor.likelihood.scale / _USUAL_NOISE) ** 2
             for position in range(turn.offered):
                 turn.variances[position] *= own * own
-                turn.variances[position] += (
-                    (1.0 - own * own) * predictor.variances[position] / noise
-                )
+                turn.variances[position] += unit * predictor.variances[position]
 
     @kernel
     def learn(self, turn: Turn) -> None:
