@@ -29,6 +29,7 @@ _GROWTH, _LONGEST_WAIT = 0.23, 32_768
 _LONGEST_PER_INFORMATION = 25
 _WELL_INFORMED = 2500  # Rounds at even odds, after which refits come half as often.
 _RARE, _RICH = 0.25, 0.03  # A rate of events, and a variance of scores.
+_SELDOM = 0.05  # Of an even share of the rounds.
 _NO_ONSET = -(2**62)
 
 
@@ -219,11 +220,15 @@ class Hierarchical(Model):
     def _note_change(self, turn: Turn, places: Ints) -> None:
         history = turn.history
         onset = min(self.onset, history.orders[places[-1]])
-        since = history.counts[places[history.orders[places] >= onset]].sum()
-        self.regimes.add(onset, max(turn.rounds - round(since), 0))
+        later, row = places[history.orders[places] >= onset], int(turn.rows[turn.chosen])
+        before = turn.rounds - round(history.counts[later].sum())
+        plays = turn.plays[row] - history.counts[later[history.rows[later] == row]].sum()
+        # A fall in an action that was seldom played says nothing about the others.
+        alone = plays * np.count_nonzero(turn.plays) < _SELDOM * before
+        self.regimes.add(onset, max(before, 0), row if alone else 0)
         self.detector.restart()
-        # What mattered before is likely to matter again, though in another way.
-        self.earlier = {case: np.sqrt(found) for case, found in self.likelihoods.items()}
+        if not alone:  # What mattered before is likely to matter again, though in another way.
+            self.earlier = {case: np.sqrt(found) for case, found in self.likelihoods.items()}
         self.onset, self.next_basis = _NO_ONSET, 0.0
 
     def _weigh_change(self, turn: Turn, places: Ints, refit: Refit) -> None:
@@ -260,7 +265,7 @@ class Hierarchical(Model):
         refit = Refit(predictor, self.settings, self.variances, self.earlier, turn)
         likelihood = predictor.likelihood
         self._weigh_change(turn, places, refit)
-        if changed:
+        if changed and self.regimes.latest() == len(self.regimes.discounts) - 1:
             predictor.effects.discount(self.regimes.discounts[-1])
         sample = Sample.of(
             turn, places, self.regimes.shares(history.orders[places], history.rows[places])
