@@ -37,10 +37,10 @@ def test_hyperpriors_find_the_two_kinds_of_task_that_left_the_evidence():
     assert fitted.hyperpriors["numbers"] == starting_settings().hyperpriors["numbers"]
 
 
-def test_in_the_simulator_of_beliefs_a_sound_bonus_beats_none_and_a_huge_one():
-    rules = [upper_confidence(width) for width in (1.0, 0.05, 20.0)]
-    sound, none, huge = beliefs.regrets(rules, 60, np.random.default_rng(0)).mean(axis=0)
-    assert 0 < sound < 0.9 * min(none, huge)
+def test_in_the_simulator_of_beliefs_a_sound_rule_beats_greedy_and_random_play():
+    rules = [upper_confidence(1.0), upper_confidence(0.05), upper_confidence(1.0, 100.0)]
+    sound, greedy, hot = beliefs.regrets(rules, 60, np.random.default_rng(0)).mean(axis=0)
+    assert 0 < sound < 0.9 * min(greedy, hot)
 
 
 def test_the_gradient_of_whole_runs_points_to_more_regret():
@@ -53,12 +53,12 @@ def test_the_gradient_of_whole_runs_points_to_more_regret():
     assert gradient.max() > 2 * np.sort(np.abs(gradient))[-2]
 
 
-def test_a_run_s_regret_is_lower_for_a_sound_bonus_than_for_a_huge_one():
+def test_a_run_s_regret_is_lower_for_a_sound_temperature_than_for_a_huge_one():
     tasks = [draw_task(np.random.default_rng(seed), "linear", 300) for seed in range(8)]
     sound, huge = (
         np.mean([evolution.play(weights, task, 0)[0] for task in tasks])
-        for width in (1.0, 30.0)
-        for weights in [starting_weights()._replace(rule=upper_confidence(width))]
+        for temperature in (0.03, 100.0)
+        for weights in [starting_weights()._replace(rule=upper_confidence(1.0, temperature))]
     )
     assert 0 < sound < 0.8 * huge < 1
 

@@ -102,10 +102,9 @@ def test_explorer_follows_its_twin(recipe, twin, sparse):
         assert list(decision.probabilities.values()) == pytest.approx(rule(means, variances, t))
         assert turn.means[list(decision.offer.positions.values())] == pytest.approx(means)
         if t == 0:  # Fix the unit scale, which the twins know nothing of.
-            turn.rounds, turn.low, turn.high = 1, 0.0, 1.0
+            bandit._driver.engine.rewards, turn.low, turn.high = 1, 0.0, 1.0
         reward = float(random.random() < 0.3 + 0.2 * ACTIONS.index(decision.action))
         bandit.learn(decision, reward)
-        turn.rounds = t + 1
         twin.learn(decision.action, features(), reward, decision.probability)
 
 
