@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from feint.compiled import grown, lanes
+from feint.compiled import grown, simd
 from feint.compiled.bits import RandomStream, mix
 
 
@@ -28,14 +28,14 @@ def test_choose_inverts_the_cumulative_sum():
 
 
 @pytest.mark.parametrize("size", [0, 1, 8, 13, 40])
-def test_lanes_agree_with_numpy(size):
+def test_simd_agrees_with_numpy(size):
     left, right = np.random.default_rng(size).normal(size=(2, 48))
     used = np.arange(48) < -(-size // 8) * 8
-    assert lanes.dot(left, right, size) == pytest.approx(left[used] @ right[used])
+    assert simd.dot(left, right, size) == pytest.approx(left[used] @ right[used])
     expected = left + 0.5 * right * used
-    lanes.add_scaled(left, right, 0.5, size)
+    simd.add_scaled(left, right, 0.5, size)
     assert left == pytest.approx(expected)
-    lanes.clear(left, size)
+    simd.clear(left, size)
     assert left == pytest.approx(expected * ~used)
 
 

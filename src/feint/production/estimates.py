@@ -17,7 +17,8 @@ from feint.models.ensemble import Ensemble
 from feint.models.hierarchical import Hierarchical
 
 MOST_EXPLAINED = 5000  # Each key costs a pass over all of them.
-_Z = 1.959964
+# Student's 97.5% point at 5 degrees of freedom, since the variances are themselves estimated.
+_QUANTILE = 2.570582
 _LEAST_DEVIATION = 1e-9
 
 
@@ -54,7 +55,7 @@ def estimates(
     race, best = NormalRace(), np.zeros(count)
     race.deviations[:count] = np.sqrt(own).clip(min=_LEAST_DEVIATION)
     race.chances(means - charges, count, best)
-    means, margins = means.clip(0, 1), _Z * np.sqrt(own + common)
+    means, margins = means.clip(0, 1), _QUANTILE * np.sqrt(own + common)
     columns = [turn.from_unit(one.clip(0, 1)) for one in (means, means - margins, means + margins)]
     if turn.low == turn.high:  # Until two rewards differ, they have no scale.
         columns[1:] = np.full((2, count), [[-math.inf], [math.inf]])
