@@ -32,7 +32,7 @@ def test_intervals_are_as_wide_as_a_regressions(bandit):
         one = estimates[action]
         assert one.mean == bandit.expected_rewards(context)[action]
         assert one.low - 0.1 < truth < one.high + 0.1
-        assert 0.5 < (one.high - one.low) / (2 * 1.96 * (4 / 500) ** 0.5) < 2
+        assert 0.5 < (one.high - one.low) / (2 * 2.57 * (4 / 500) ** 0.5) < 2
     assert estimates["a"].best == pytest.approx(1)
 
 
