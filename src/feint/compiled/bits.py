@@ -6,6 +6,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
+from feint.compiled.arrays import member
 from feint.compiled.fields import Floats
 from feint.compiled.kernels import kernel, primitive
 from feint.compiled.part import Part
@@ -37,7 +38,7 @@ def unsigned(index: int) -> int:
 
 
 def _emit_prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    data = member(context, builder, signature.args[0], values[0], "data")
     address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
     hints = [cgutils.int32_t(hint) for hint in (0, 3, 1)]  # Read, keep close, data.
     shape = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *hints)])

@@ -7,17 +7,16 @@ then its shape. So a part costs one register to pass, however much it holds.
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import types
 from numba.core.datamodel import models
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
 from numba.core.typing import templates
 from numba.extending import NativeValue, lower_builtin, register_model, unbox
 
+from feint.compiled.arrays import WORD, array_at
 from feint.compiled.fields import ArrayKind
 from feint.compiled.linking import call_signature, emit_call
 
-_WORD = ir.IntType(64)
 _NUMBERS = {int: types.int64, float: types.float64, bool: types.boolean}
 
 
@@ -49,13 +48,13 @@ def part_type(owner: Any, children: tuple[tuple[str, PartType], ...]) -> PartTyp
 @register_model(PartType)
 class _Pointer(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, part: PartType) -> None:
-        super().__init__(manager, part, _WORD.as_pointer())
+        super().__init__(manager, part, WORD.as_pointer())
 
 
 @unbox(PartType)  # type: ignore[untyped-decorator]
 def _unbox(part: PartType, value: Any, c: Any) -> Any:
     address = c.unbox(types.int64, value)
-    return NativeValue(c.builder.inttoptr(address.value, _WORD.as_pointer()), address.is_error)
+    return NativeValue(c.builder.inttoptr(address.value, WORD.as_pointer()), address.is_error)
 
 
 @templates.infer_getattr
@@ -83,8 +82,8 @@ def _method(function: Any) -> Any:
     return Call
 
 
-def _word(builder: Any, header: Any, index: int, kind: Any = _WORD) -> Any:
-    return builder.bitcast(builder.gep(header, [_WORD(index)]), kind.as_pointer())
+def _word(builder: Any, header: Any, index: int, kind: Any = WORD) -> Any:
+    return builder.bitcast(builder.gep(header, [WORD(index)]), kind.as_pointer())
 
 
 def _fixed(builder: Any, word: Any) -> Any:
@@ -98,7 +97,7 @@ def _fixed(builder: Any, word: Any) -> Any:
 def _get(context: Any, builder: Any, part: PartType, header: Any, name: str) -> Any:
     kind, index = part.field_type(name), part.owner.fields[name].word
     if isinstance(kind, PartType):
-        return _fixed(builder, _word(builder, header, index, _WORD.as_pointer()))
+        return _fixed(builder, _word(builder, header, index, WORD.as_pointer()))
     if not isinstance(kind, types.Array):
         word = _word(builder, header, index, context.get_data_type(kind))
         return context.unpack_value(builder, kind, word)
@@ -114,20 +113,3 @@ def _set(context: Any, builder: Any, signature: Any, values: Any, name: str) -> 
     kind = _NUMBERS[part.owner.fields[name].kind]
     word = _word(builder, header, part.owner.fields[name].word, context.get_data_type(kind))
     context.pack_value(builder, kind, context.cast(builder, value, given, kind), word)
-
-
-def array_at(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
-    """A C-ordered array over memory that Python owns."""
-    strides = [_WORD(kind.dtype.bitwidth // 8)]
-    for length in reversed(shape[1:]):
-        strides.insert(0, builder.mul(strides[0], length))
-    array = context.make_array(kind)(context, builder)
-    context.populate_array(
-        array,
-        data=data,
-        shape=cgutils.pack_array(builder, shape),
-        strides=cgutils.pack_array(builder, strides),
-        itemsize=strides[-1],
-        meminfo=None,
-    )
-    return array._getvalue()

@@ -4,50 +4,81 @@ Kernels run without numba's runtime. They cannot allocate, and in return count n
 `fastmath` is off, so a kernel gives the same bits wherever it is inlined.
 """
 
+import gc
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numba
-from llvmlite.binding import Linkage
-from numba.core import codegen, compiler, registry, types
+from numba.core import compiler, registry, typed_passes, types, untyped_passes
+from numba.core.compiler_machinery import PassManager
 
 from feint.compiled.cache import KernelCache
+from feint.compiled.libraries import Callee, Program
+from feint.compiled.lowering import KernelLowering
 
 JIT = not numba.config.DISABLE_JIT
 
 
-class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self.codegen._data_layout
+# Numba's passes without those for closures, array expressions, `with` and its own inlining.
+_PASSES = (
+    untyped_passes.TranslateByteCode,
+    untyped_passes.FixupArgs,
+    untyped_passes.IRProcessing,
+    untyped_passes.GenericRewrites,
+    untyped_passes.ReconstructSSA,
+    typed_passes.NopythonTypeInference,
+    typed_passes.PreLowerStripPhis,
+    typed_passes.IRLegalization,
+    typed_passes.AnnotateTypes,
+    KernelLowering,
+    typed_passes.NoPythonBackend,
+)
 
 
-class _Unoptimised(_Library):
-    """Code that is only ever linked into an entry point, and is optimised once, there."""
+class _Typing:
+    """Numba's typing context, which here tries the templates only once for each kind of call."""
 
-    def _optimize_final_module(self) -> None:
-        pass
+    def __init__(self, context: Any) -> None:
+        self._context = context
+        self._signatures: dict[Any, Any] = {}
 
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
 
-
-class _Whole(_Library):
-    """An entry point with all its callees, which are made private so that they can be inlined."""
-
-    def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr:
-                function.linkage = Linkage.internal
-        passes, builder = self.codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+    def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
+        call = (function, tuple(arguments), tuple(dict(keywords).items()))
+        if call not in self._signatures:
+            self._signatures[call] = self._context.resolve_function_type(
+                function, arguments, keywords
+            )
+        return self._signatures[call]
 
 
-class _EntryCompiler(compiler.Compiler):  # type: ignore[misc]
+_TYPING = _Typing(registry.cpu_target.typing_context)
+
+
+class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
+    def define_pipelines(self) -> list[Any]:
+        self.state.typingctx = _TYPING
+        manager = PassManager("nopython")
+        for one in _PASSES:
+            manager.add_pass(one)
+        manager.finalize()
+        return [manager]
+
+
+class _EntryCompiler(_Compiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _Whole(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library = Program(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
-        return super().compile_extra(function)
+        collecting = gc.isenabled()
+        gc.disable()  # Collections would scan the compiler's many objects again and again.
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()
 
 
 @cache
@@ -58,9 +89,17 @@ def _callee(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     flags.boundscheck = bool(numba.config.BOUNDSCHECK)
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     target = registry.cpu_target
-    library = _Unoptimised(target.target_context.codegen(), function.__qualname__)
+    library = Callee(target.target_context.codegen(), function.__qualname__)
     return compiler.compile_extra(
-        target.typing_context, target.target_context, function, arguments, None, flags, {}, library
+        target.typing_context,
+        target.target_context,
+        function,
+        arguments,
+        None,
+        flags,
+        {},
+        library,
+        _Compiler,
     )
 
 

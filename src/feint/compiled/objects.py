@@ -12,12 +12,11 @@ import numpy as np
 from llvmlite import ir
 from numba.core import types
 
+from feint.compiled.arrays import WORD, array_at, member
 from feint.compiled.fields import Floats, Ints
 from feint.compiled.kernels import OBJECT, kernel, primitive
-from feint.compiled.layout import array_at
 
 HEADER = object.__basicsize__  # Every object starts with this many bytes, the last 8 its type.
-_WORD = ir.IntType(64)
 _KINDS: dict[str, tuple[Any, Any]] = {
     "word": (types.int64, ctypes.c_int64),
     "int": (types.int32, ctypes.c_int32),
@@ -84,12 +83,12 @@ def _unchanged(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 def _emit_start(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    return builder.ptrtoint(data, _WORD)
+    data = member(context, builder, signature.args[0], values[0], "data")
+    return builder.ptrtoint(data, WORD)
 
 
 def _emit_word(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.load(builder.inttoptr(values[0], _WORD.as_pointer()))
+    return builder.load(builder.inttoptr(values[0], WORD.as_pointer()))
 
 
 @primitive(lambda value: types.int64(OBJECT), _unchanged)
@@ -164,8 +163,8 @@ def _contents(element: Any) -> Any:
     kind = types.Array(element, 1, "C")
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        length = builder.ashr(_call(builder, "PyBytes_Size", _WORD, values), _WORD(3))
-        address = _call(builder, "PyBytes_AsString", _WORD, values)
+        length = builder.ashr(_call(builder, "PyBytes_Size", WORD, values), WORD(3))
+        address = _call(builder, "PyBytes_AsString", WORD, values)
         return _array(context, builder, kind, address, length)
 
     return primitive(lambda data: kind(OBJECT), emit)
@@ -183,15 +182,15 @@ def as_ints(data: bytes) -> Ints:
 
 @primitive(
     lambda items, index: OBJECT(OBJECT, types.int64),
-    lambda context, builder, signature, values: _call(builder, "PyTuple_GetItem", _WORD, values),
+    lambda context, builder, signature, values: _call(builder, "PyTuple_GetItem", WORD, values),
 )
 def item_of(items: tuple[Any, ...], index: int) -> Any:
     return items[index]
 
 
 def _emit_bytes(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    span = [_emit_start(context, builder, signature, values), builder.shl(values[1], _WORD(3))]
-    return _call(builder, "PyBytes_FromStringAndSize", _WORD, span)
+    span = [_emit_start(context, builder, signature, values), builder.shl(values[1], WORD(3))]
+    return _call(builder, "PyBytes_FromStringAndSize", WORD, span)
 
 
 @primitive(lambda array, count: OBJECT(array, types.int64), _emit_bytes)

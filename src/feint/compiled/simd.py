@@ -14,6 +14,7 @@ from numba.core.datamodel import models
 from numba.core.typing import templates
 from numba.extending import lower_builtin, register_model
 
+from feint.compiled.arrays import member
 from feint.compiled.kernels import kernel, primitive
 
 LANES = 8
@@ -35,7 +36,7 @@ class _Vector(models.PrimitiveModel):  # type: ignore[misc]
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     row = signature.args[0]
-    data = context.make_array(row)(context, builder, values[0]).data
+    data = member(context, builder, row, values[0], "data")
     vector = context.get_value_type(LanesType(row.dtype))
     return builder.bitcast(builder.gep(data, [values[1]]), vector.as_pointer())
 
