@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import pickle
 import re
 import signal
 import socket
@@ -10,16 +11,23 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from pathlib import Path
 
+import msgspec
 import numpy as np
+import pandas as pd
 import pytest
-from service.harness import GREEDY, KEY, Server
+from service.harness import BASE, GREEDY, KEY, Server
 
 import feint
 from feint import AsyncClient, Client
+from feint.client.features import feature_objects
+from feint.features import read_context
 from feint.service.export import log_lines
 
+STORES = ["sqlite"]
 PATIENT = {"timeout": 60}
 
 
@@ -34,11 +42,11 @@ def test_it_decides_ranks_and_rewards_in_a_loop(loop):
 
         with ThreadPoolExecutor(4) as pool:
             assert set(pool.map(play, range(100))) == {0.5}
-        page = client.rank(np.arange(2.0), 2, ["a", "b", "c"])
+        page = client.rank(np.arange(2.0), np.int64(2), ["a", "b", "c"])
         assert [choice.probability for choice in page] == pytest.approx([1 / 3, 1 / 2])
         assert page[1].probabilities[page[0].action] == 0
         for choice in page:
-            client.reward(choice.id, choice.slot + 1)
+            client.reward(choice, Decimal(choice.slot + 1))
         loop.reach(learned_events=101)
         rows = list(map(json.loads, log_lines(f"{loop.store}/loops/fresh")))[-2:]
         assert [(row["id"], row["action"], row["reward"]) for row in rows] == [
@@ -46,6 +54,22 @@ def test_it_decides_ranks_and_rewards_in_a_loop(loop):
         ]
         loop.configure(explorationPercentage=0)
         assert client.decide({"odd": True}, {0: {"size": 1.5}, 1: None}).action == 1
+
+
+def test_a_context_means_what_it_does_to_the_library():
+    times = [datetime(2024, 5, 6, 7), date(2024, 5, 6), time(7, 8), timedelta(days=2)]
+    times += [pd.Timestamp("2024-05-06", tz="Asia/Tokyo"), np.datetime64("2024-05-06", "ns")]
+    others = [pd.NA, pd.NaT, np.nan, Decimal("1.5"), {"b", "a"}, np.str_("text"), np.arange(3)]
+    for value in times + others:
+        for context in ({"x": value}, pd.Series({"x": value}, dtype=object)):
+            [sent] = msgspec.json.decode(msgspec.json.encode(feature_objects(context)))
+            assert read_context(sent)[:2] == read_context(context)[:2], value
+
+
+def test_a_copy_for_another_process_keeps_its_settings(loop):
+    with pickle.loads(pickle.dumps(Client(loop.url + BASE, KEY, loop="fresh", **PATIENT))) as copy:
+        assert not copy.decide(actions=["a"]).fallback
+    loop.reach(decisions=1)
 
 
 def test_the_manuals_example(server, monkeypatch):
@@ -125,6 +149,9 @@ def test_mistakes_are_raised_and_not_hidden_by_the_baseline(running):
             ),
             (lambda: client.decide({}, [1, "1"]), ValueError, "each once"),
             (lambda: client.decide({"x": object()}, [1]), TypeError, "object"),
+            (lambda: client.decide({"x": [np.inf]}, [1]), ValueError, "'x' is inf"),
+            (lambda: client.rank({}, 1, [1], slots=[{"excluded": [1]}]), ValueError, "'barred'"),
+            (lambda: client.rank({}, 1, [1], slots=[{"barred": "ab"}]), TypeError, "list of"),
             (lambda: client.rank({}, 3, [1, 2]), ValueError, "different one"),
             (lambda: client.reward("e", float("nan")), ValueError, "finite"),
         ]:
@@ -170,8 +197,8 @@ def test_a_call_whose_answer_is_lost_counts_once(server):
                 answer = far.makefile("rb").read()
                 near.sendall(b"" if is_lost else answer)
 
-    server.configure(rewardWaitTime="PT3S", rewardAggregation="sum")
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    server.configure(rewardAggregation="sum")
+    with server.within_one_wait(), socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=drop_every_other_answer, args=[listener], daemon=True).start()
         with Client(f"http://127.0.0.1:{listener.getsockname()[1]}", KEY, **PATIENT) as client:
             client.reward(client.decide({}, ["a"]).id, 1)

@@ -15,6 +15,7 @@ import msgspec
 
 from feint.client.messages import FALLBACK, Actions, Choice, Rank, Slots, reward_call, slots_of
 
+BASE = "/personalizer/v1.0"
 BACKOFF_SECONDS = (0.02, 1.0)  # the first and the longest
 LATE_ANSWER_SECONDS = 60
 MOST_LATE_RANKS = 1000  # past which the service is not asked, and the baseline comes at once
@@ -48,7 +49,8 @@ class AsyncClient:
             if not 0 < seconds < math.inf:
                 raise ValueError(f"{name} is {seconds!r}. Give a positive number of seconds.")
         within = "" if loop is None else f"/loops/{quote(loop, safe='')}"
-        self._base, self._key = f"{url.rstrip('/')}{within}/personalizer/v1.0", key
+        root = url.rstrip("/").removesuffix(BASE)
+        self._base, self._key = root + within + BASE, key
         self._timeout, self._reward_timeout = timeout, reward_timeout
         self._session: aiohttp.ClientSession | None = None
         self._late: set[asyncio.Task[None]] = set()
@@ -61,7 +63,7 @@ class AsyncClient:
         await self.close()
 
     async def decide(
-        self, context: Any, actions: Actions, *, unit: Any = None, costs: Any = None
+        self, context: Any = None, actions: Actions = (), *, unit: Any = None, costs: Any = None
     ) -> Choice:
         """Draw an action. `actions` is a list, or a mapping from each to its features."""
         [choice] = await self._choose(Rank(context, actions, None, unit, costs))
@@ -69,7 +71,7 @@ class AsyncClient:
 
     async def rank(
         self,
-        context: Any,
+        context: Any = None,
         k: int | None = None,
         actions: Actions = (),
         *,
@@ -80,8 +82,9 @@ class AsyncClient:
         """Fill slots as `Bandit.rank` does. Each choice has an id of its own to reward."""
         return await self._choose(Rank(context, actions, slots_of(k, slots), unit, costs))
 
-    async def reward(self, id: str, value: float) -> None:
+    async def reward(self, id: str | Choice, value: float) -> None:
         """Report what a choice earned. `ConnectionError` means that it was not acknowledged."""
+        id = id.id if isinstance(id, Choice) else id
         path, body = reward_call(id, value)
         if not id.startswith(FALLBACK):
             await self._post(path, body, self._reward_timeout)

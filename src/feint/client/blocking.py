@@ -69,6 +69,10 @@ class Client:
         self._runner()
         weakref.finalize(self, _close, self._runners)
 
+    def __reduce__(self) -> tuple[Callable[[], Self], tuple[()]]:
+        """A copy, as for a process pool, opens its own connections."""
+        return partial(type(self), *self._new_client.args, **self._new_client.keywords), ()
+
     def __enter__(self) -> Self:
         return self
 
@@ -76,14 +80,14 @@ class Client:
         self.close()
 
     def decide(
-        self, context: Any, actions: Actions, *, unit: Any = None, costs: Any = None
+        self, context: Any = None, actions: Actions = (), *, unit: Any = None, costs: Any = None
     ) -> Choice:
         """Draw an action. `actions` is a list, or a mapping from each to its features."""
         return self._run(lambda client: client.decide(context, actions, unit=unit, costs=costs))
 
     def rank(
         self,
-        context: Any,
+        context: Any = None,
         k: int | None = None,
         actions: Actions = (),
         *,
@@ -96,7 +100,7 @@ class Client:
             lambda client: client.rank(context, k, actions, slots=slots, unit=unit, costs=costs)
         )
 
-    def reward(self, id: str, value: float) -> None:
+    def reward(self, id: str | Choice, value: float) -> None:
         """Report what a choice earned. `ConnectionError` means that it was not acknowledged."""
         self._run(lambda client: client.reward(id, value))
 

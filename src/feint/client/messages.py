@@ -6,11 +6,14 @@ import reprlib
 import secrets
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import msgspec
+
+from feint.client.features import feature_objects
 
 Action = str | int
 Actions = Iterable[Action] | Mapping[Any, Any]
@@ -18,6 +21,7 @@ Slots = Sequence[Mapping[str, Any]]
 
 FALLBACK = "fallback-"  # starts the id of a choice that the service did not make
 MAX_SLOTS = 50
+_MISTAKEN_FOR_BARRED = ("exclud", "barred_", "banned", "forbid")
 _SLOT_ID = re.compile(r"([0-9a-f]{32})/(\d+)")
 
 
@@ -52,9 +56,9 @@ class Rank:
         self.event = f"{time.time_ns() // 1000:014x}{secrets.token_hex(9)}"
         request: dict[str, Any] = {
             "eventId": self.event,
-            "contextFeatures": _objects(context),
+            "contextFeatures": feature_objects(context),
             "actions": [
-                {"id": id, "features": _objects(features.get(action))}
+                {"id": id, "features": feature_objects(features.get(action))}
                 for id, action in self._actions.items()
             ],
         }
@@ -62,11 +66,11 @@ class Rank:
             request["unit"] = int(unit) if isinstance(unit, Integral) else unit
         if costs is not None:
             pairs = costs.items() if isinstance(costs, Mapping) else zip(listed, costs, strict=True)
-            request["costs"] = {_id_of(action): cost for action, cost in pairs}
+            request["costs"] = {_id_of(action): _number(cost, "cost") for action, cost in pairs}
         self._in_slots, self._baselines = slots is not None, list(self._actions)[:1]
         self.path = "/multislot/rank" if self._in_slots else "/rank"
         if slots is not None:
-            barred = [list(map(_id_of, slot.get("barred") or ())) for slot in slots]
+            barred = list(map(_barred, slots))
             self._baselines = _baselines(list(self._actions), barred)
             request["withProbabilities"] = True
             request["slots"] = [
@@ -74,11 +78,11 @@ class Rank:
                     "id": str(n),
                     "baselineAction": self._baselines[n],
                     "excludedActions": barred[n],
-                    "features": [{key: value for key, value in slot.items() if key != "barred"}],
+                    "features": feature_objects({k: v for k, v in slot.items() if k != "barred"}),
                 }
                 for n, slot in enumerate(slots)
             ]
-        self.body = _encode(request)
+        self.body = msgspec.json.encode(request)
 
     def choices(self, body: bytes) -> list[Choice]:
         answer = msgspec.json.decode(body)
@@ -109,18 +113,27 @@ class Rank:
 
 
 def slots_of(k: int | None, slots: Slots | None) -> Slots:
-    if slots is None and isinstance(k, int) and 1 <= k <= MAX_SLOTS:
-        return [{}] * k
+    if slots is None and isinstance(k, Integral) and 1 <= int(k) <= MAX_SLOTS:
+        return [{}] * int(k)
     if (
         isinstance(slots, Sequence)
         and k in (None, len(slots))
-        and all(isinstance(slot, Mapping) for slot in slots)
+        and all(isinstance(slot, Mapping | None) for slot in slots)
     ):
-        return slots
+        return [slot or {} for slot in slots]
     raise ValueError(
         f"k is {k!r} and slots is {reprlib.repr(slots)}. Give k, from 1 to {MAX_SLOTS}, or a "
         "mapping of features for each slot."
     )
+
+
+def _barred(slot: Mapping[str, Any]) -> list[str]:
+    for key, value in slot.items():
+        if str(key).startswith(_MISTAKEN_FOR_BARRED) and isinstance(value, list | tuple | set):
+            raise ValueError(f"A slot has the key {key!r}. To bar actions, name it 'barred'.")
+    if isinstance(barred := slot.get("barred"), str):
+        raise TypeError(f"A slot bars {barred!r}. Give a list of actions.")
+    return [] if barred is None else list(map(_id_of, barred))
 
 
 def _baselines(ids: list[str], barred: list[list[str]]) -> list[str]:
@@ -148,13 +161,11 @@ def reward_call(id: str, value: float) -> tuple[str, bytes]:
     """The path and the body that report a reward."""
     if not isinstance(id, str):
         raise TypeError(f"The id is {reprlib.repr(id)}. Give the `id` of the decision.")
-    value = _builtin(value) if hasattr(value, "tolist") else value
-    if not (isinstance(value, Real) and math.isfinite(value)):
-        raise ValueError(f"The reward is {reprlib.repr(value)}. Give a finite number.")
+    value = _number(value, "reward")
     if found := _SLOT_ID.fullmatch(id):
-        rewards = [{"slotId": found[2], "value": float(value)}]
-        return f"/multislot/events/{found[1]}/reward", _encode({"reward": rewards})
-    return f"/events/{quote(id, safe='')}/reward", _encode({"value": float(value)})
+        rewards = [{"slotId": found[2], "value": value}]
+        return f"/multislot/events/{found[1]}/reward", msgspec.json.encode({"reward": rewards})
+    return f"/events/{quote(id, safe='')}/reward", msgspec.json.encode({"value": value})
 
 
 def _id_of(action: Any) -> str:
@@ -165,30 +176,8 @@ def _id_of(action: Any) -> str:
     raise TypeError(f"The action {reprlib.repr(action)} is neither a string nor an integer.")
 
 
-def _objects(features: Any) -> list[Any]:
-    """The service takes objects, so a vector is given a name."""
-    if features is None:
-        return []
-    if isinstance(features, Mapping):
-        return [features]
-    if hasattr(features, "to_dict"):  # a row of a data frame
-        return [features.to_dict()]
-    if isinstance(features, str | bytes) or not (
-        isinstance(features, Sequence) or hasattr(features, "tolist")
-    ):
-        raise TypeError(f"The features are {reprlib.repr(features)}. Give a mapping or a vector.")
-    return [{"vector": features}]
-
-
-def _builtin(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return dict(value)
-    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
-        return value.tolist()
-    raise TypeError(
-        f"{reprlib.repr(value)} is a {type(value).__name__}, which cannot be sent as a feature. "
-        "Give numbers, strings, lists and mappings."
-    )
-
-
-_encode = msgspec.json.Encoder(enc_hook=_builtin, decimal_format="number").encode
+def _number(value: Any, what: str) -> float:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if not (isinstance(value, Real | Decimal) and math.isfinite(value)):
+        raise ValueError(f"The {what} is {reprlib.repr(value)}. Give a finite number.")
+    return float(value)
