@@ -72,13 +72,15 @@ def test_a_refused_loop_is_not_made(running):
         ("x", {"explorer": "lucky"}, "lucky"),
         ("x", {"key": ""}, "printable"),
         ("x", {"rankKey": 7}, "string"),
-        ("x", {"rewardWait": "PT1M"}, "rewardWait"),
+        ("x", {"key": "k", "rankKey": "k"}, "limits nothing"),
+        ("x", {"wait": 60}, "Use rewardWaitTime"),
+        ("x/", {"rewardWaitTime": 60}, "such as PT10M"),
         ("default", {"explorer": "uniform"}, "PUT a saved bandit"),
     ]:
         answer = running.call("PUT", f"/loops/{name}", body)
         assert answer.status == 400 and cause in answer.json["error"]["message"]
     assert [running.call("DELETE", f"/loops/{x}").status for x in ("x", "default")] == [404, 400]
-    assert len(running.call("GET", "/loops").json) == 1
+    assert len(running.call("GET", "/loops/").json) == 1
 
 
 def test_versions_are_kept_restored_and_frozen(loop):
@@ -133,14 +135,14 @@ def test_an_upload_brings_its_budget_and_settings_that_cannot_hold_are_refused(l
         {"budget": 0.5},
         {"budget": -1},
         {"holdout": 1},
-        {"holdout": None},
         {"baseline": "3"},
     ):
         loop.expect(400, "PUT", "/configurations/service", bad)
     for bad in (feint.Bandit(feint.Range(0, 1)), feint.Bandit(["unpriced"], explorer=GREEDY)):
         loop.expect(400, "PUT", "/model", bad.to_bytes())
     assert loop.configure() == before
-    assert "budget" not in loop.configure(budget=None)
+    assert loop.configure(baseline=1)["baseline"] == "1"
+    assert not {"budget", "holdout", "baseline"} & set(loop.configure(budget=None, holdout=None))
 
 
 @pytest.fixture

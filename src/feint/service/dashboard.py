@@ -13,7 +13,7 @@ from feint.service.follower import Follower, Status
 from feint.service.metrics import backlog_of
 from feint.service.progress import Progress
 from feint.service.protocol import moment
-from feint.service.recent import Standing, standings
+from feint.service.recent import Recent, standings
 from feint.service.routes import BASE
 from feint.service.tally import Experiment, Tally
 from feint.store.database import Unavailable
@@ -38,15 +38,15 @@ def page(
         replay = follower.replay
         progress = copy.deepcopy(replay.progress) if replay else Progress(0, 0, tally=status.tally)
     tally, now, quiet = progress.tally, time.time_ns() // 1000, None
-    rows: list[Standing] = []
     versions: list[Version] = []
-    recent, in_slots = 0, False
+    recent, in_slots = Recent([], 0), False
     with suppress(Unavailable):
         head = ledger.head()
         now, versions = head.date, ledger.snapshots(loop).versions()
-        rows, recent = standings(ledger, loop, progress, status.position)
+        recent = standings(ledger, loop, progress, status.position)
         for last in ledger.latest(loop, head.clock, 1):
             quiet, in_slots = timeline.duration(head.now - last.time), last.is_multi_slot
+    rows = recent.rows
     by_share = sorted(rows, key=lambda row: -row.share)
     kept = {row.action for row in by_share[: ACTIONS_LISTED // 2]}
     for row in rows:
@@ -66,6 +66,7 @@ def page(
         may_recover=tally.last_late_decision > loop.origin and not loop.settings.frozen,
         wait=timeline.duration(loop.settings.rules.wait),
         settings=loop.settings,
+        listed={name: _in_words(value) for name, value in loop.settings.as_dict().items()},
         tally=tally,
         reachable=bandit is not None,
         learned=bandit.rounds if bandit else progress.rounds,
@@ -78,7 +79,7 @@ def page(
         recent=recent,
         places=_places([row.earnings.high - row.earnings.low for row in rows[:1] if row.earnings]),
         lift=_lift(tally, loop.settings),
-        slots_only=in_slots and not loop.settings.holdout,
+        in_slots=in_slots,
         coloured=actions,
         timelines=timeline.timelines(tally, now, marks, actions) if tally.total.decisions else [],
         versions=versions,
@@ -87,6 +88,12 @@ def page(
         endpoint=url + BASE,
         other_loops=other_loops,
     )
+
+
+def _in_words(setting: object) -> str:
+    if isinstance(setting, dict):
+        return ", ".join(f"{action} {cost:g}" for action, cost in setting.items())
+    return ", ".join(setting) if isinstance(setting, list) else str(setting)
 
 
 def _is_a_switch(version: Version) -> bool:

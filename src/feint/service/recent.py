@@ -31,19 +31,25 @@ class Standing(NamedTuple):
     earnings: Earnings | None
 
 
-def standings(
-    ledger: Ledger, loop: Loop, progress: Progress, now: int
-) -> tuple[list[Standing], int]:
-    """The actions, the surest earner first, and the number of decisions behind their shares."""
+class Recent(NamedTuple):
+    rows: list[Standing]  # by the lower end of their intervals, the highest first
+    decisions: int  # behind the shares and the cost
+    mean_cost: float | None = None
+    net_of_costs: bool = False  # as the model takes rewards, when costs have no budget
+
+
+def standings(ledger: Ledger, loop: Loop, progress: Progress, now: int) -> Recent:
     least, most = SHARE_EVENTS
     latest = ledger.latest(loop, now, min(max(progress.tally.total.decisions // 10, least), most))
     shown = Counter(draw.shown for event in latest for draw in event.draws)
+    spent = [draw.cost for event in latest for draw in event.draws if draw.packed_costs]
+    is_net = bool(spent) and loop.settings.budget is None
     # Only events that have had their turn: among later ones, the rewarded are final first.
     rewards, rules = defaultdict(list), loop.settings.rules
     for event in ledger.load_signals(ledger.latest(loop, progress.cursor, REWARD_EVENTS), now):
         if event.time not in progress.open:
             for draw, reward in zip(event.draws, event.outcome(rules).rewards, strict=False):
-                rewards[draw.shown].append(reward)
+                rewards[draw.shown].append(reward - draw.cost * is_net)
     seen = [reward for some in rewards.values() for reward in some]
     low, high = min(seen, default=0), max(seen, default=0)
     if low == high:  # nothing says how rewards vary, so take them for clicks
@@ -53,7 +59,7 @@ def standings(
         for action, count in shown.items()
     ]
     rows.sort(key=lambda row: (-row.earnings.low if row.earnings else math.inf, -row.share))
-    return rows, len(latest)
+    return Recent(rows, len(latest), sum(spent) / len(spent) if spent else None, is_net)
 
 
 def _earnings(newest_first: list[float] | None, low: float, high: float) -> Earnings | None:

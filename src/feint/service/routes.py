@@ -123,7 +123,7 @@ def parse(path: str) -> Target:
         return Target(loop or DEFAULT_LOOP, f"{events}/{{eventId}}{verb}", id)
     if versions:
         return Target(loop or DEFAULT_LOOP, f"{versions}/{{version}}{action}", number)
-    return Target(loop or DEFAULT_LOOP, rest or LOOP)
+    return Target(loop or DEFAULT_LOOP, rest.rstrip("/") or rest or LOOP)
 
 
 @lru_cache(maxsize=len(OPERATIONS))

@@ -49,6 +49,10 @@ class Draw(Struct, array_like=True, omit_defaults=True, gc=False):
     def costs(self) -> tuple[float, ...] | None:
         return _unpack(self.packed_costs) if self.packed_costs else None
 
+    @property
+    def cost(self) -> float:
+        return costs[self.drawn] if (costs := self.costs) else 0.0
+
 
 class Outcome(NamedTuple):
     """When an event's rewards, one a slot, became final. One that was never shown has none."""

@@ -82,12 +82,29 @@ class Settings(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
                 "logMirrorEnabled is set, but the log cannot be mirrored. "
                 "Turn it off, and copy the log with `feint export`."
             )
-        fields = self.as_dict() | {
-            name: value for name, value in changes.items() if name not in _WITHOUT_EFFECT
-        }
+        changes = {name: value for name, value in changes.items() if name not in _WITHOUT_EFFECT}
+        for name, value in changes.items():
+            if name not in self.__struct_encode_fields__:
+                raise ValueError(
+                    f"{name[:40]!r} is not a setting. "
+                    f"Use {', '.join(self.__struct_encode_fields__)}."
+                )
+            if name in ("rewardWaitTime", "modelExportFrequency"):
+                _duration(name, str(value))
+        if not changes.get("holdout", True):  # a baseline is only for the hold-out
+            changes.setdefault("baseline", None)
+        fields = self.as_dict() | changes
         if isinstance(aggregation := fields["rewardAggregation"], str):
             fields["rewardAggregation"] = aggregation.lower()
+        fields["baseline"] = _as_ids(fields.get("baseline"))
         return msgspec.convert(fields, type(self))
+
+
+def _as_ids(actions: Any) -> Any:
+    """Requests name an integer action by its digits."""
+    if isinstance(actions, list):
+        return [str(one) if type(one) is int else one for one in actions]
+    return str(actions) if type(actions) is int else actions
 
 
 def _duration(name: str, text: str) -> int:
