@@ -30,7 +30,14 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=flags)
 
 
-@pytest.fixture(scope="session", params=["sqlite", "postgresql"])
+def pytest_generate_tests(metafunc):
+    """A test runs on both kinds of store, unless its module names its `STORES`."""
+    if "new_store" in metafunc.fixturenames:
+        stores = getattr(metafunc.module, "STORES", ["sqlite", "postgresql"])
+        metafunc.parametrize("new_store", stores, indirect=True, scope="session")
+
+
+@pytest.fixture(scope="session")
 def new_store(request, tmp_path_factory):
     if request.param == "postgresql":
         return request.getfixturevalue("postgres").new_database

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from feint.service.export import rebuild
 
 WAIT_SECONDS = 3
+AHEAD = 100  # events past a goal, so that failures meet traffic but slow restarts add no work
 LOOPS = {"default": "earliest", "summed": "sum", "averaged": "average"}
 
 
@@ -25,6 +26,7 @@ class Drill:
     def __init__(self, *servers, explorer=None, clients=6, pause=0.0):
         self.servers, self.shown, self.rewards, self.statuses = servers, {}, {}, set()
         self._explorer, self._pause, self._over = explorer, pause, threading.Event()
+        self._goal = 0
         self._threads = [threading.Thread(target=self._play, args=[n]) for n in range(clients)]
 
     def __enter__(self):
@@ -41,9 +43,12 @@ class Drill:
         for thread in self._threads:
             thread.join()
 
+    def send(self, events):
+        self._goal = len(self.rewards) + events
+
     def carry_on(self, events):
-        goal = len(self.rewards) + events
-        until(lambda: len(self.rewards) >= goal)
+        self.send(events)
+        until(lambda: len(self.rewards) >= self._goal)
 
     def check(self):
         """Return how many events there are, having checked that each was learned once."""
@@ -71,6 +76,9 @@ class Drill:
     def _play(self, seed):
         draw = random.Random(seed)
         while not self._over.wait(self._pause):
+            if len(self.rewards) > self._goal + AHEAD:
+                time.sleep(0.05)
+                continue
             context = {"x": draw.random(), "day": draw.choice("MTWF")}
             fields = {
                 "contextFeatures": [context],
@@ -101,5 +109,5 @@ class Drill:
                 self.statuses.add(answer.status)
                 if answer.status < 300:
                     return answer
-            time.sleep(0.05)
+            time.sleep(0.1)
         raise TimeoutError(path)

@@ -3,6 +3,7 @@
 import copy
 import http.client
 import json
+import math
 import os
 import re
 import shutil
@@ -12,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -32,10 +33,10 @@ def free_port():
 
 def until(condition, seconds=60):
     """Wait for a condition, and return its value."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.02
     while not (value := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
+        time.sleep(pause := min(1.5 * pause, 0.25))
     return value
 
 
@@ -153,6 +154,13 @@ class Server:
     def configure(self, **settings):
         return self.expect(200, "PUT", "/configurations/service", settings).json
 
+    @contextmanager
+    def within_one_wait(self):
+        """However slow the block, its rewards are on time, and the wait ends soon after it."""
+        started = time.monotonic()
+        yield
+        self.configure(rewardWaitTime=f"PT{math.ceil(time.monotonic() - started)}S")
+
     def metrics(self):
         text = self.call("GET", "/metrics").body.decode()
         found = re.findall(r"^feint_(\w+?)(?:_total)? (\S+)$", text, re.MULTILINE)
@@ -160,10 +168,10 @@ class Server:
 
     def reach(self, seconds=60, **figures):
         """Wait until the metrics have the given values."""
-        with suppress(AssertionError):
+        try:
             until(lambda: figures.items() <= self.metrics().items(), seconds)
-        metrics = self.metrics()
-        assert {name: metrics[name] for name in figures} == figures, self.output
+        except AssertionError:
+            raise AssertionError(f"{figures} is not in {self.metrics()}\n{self.output}") from None
 
     def model(self):
         from feint import Bandit

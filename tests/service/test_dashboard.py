@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from service.harness import GREEDY, KEY, Server, rank_request
+from service.harness import GREEDY, KEY, Server, rank_request, until
 from service.world import World
 
 from feint import Bandit
@@ -78,14 +78,31 @@ def test_the_figures_are_true_and_names_stay_text(loop, open_page):
     assert 0 < low < value < high < 0.7
 
 
+def test_costs_count_against_the_winner_unless_they_have_a_budget(loop, open_page):
+    loop.configure(explorationPercentage=1, costs={"cheap": 0.1, "dear": 0.9})
+    shown = []
+    for _ in range(60):
+        answer = loop.rank("cheap", "dear")
+        shown.append(answer["rewardActionId"])
+        loop.reward(answer["eventId"], 1 if shown[-1] == "dear" else 0.8)
+    page = open_page(loop)
+    assert text(page, "#winner").startswith("cheap is winning now: it earns 0.7")
+    assert f"cost {0.1 + 0.8 * shown.count('dear') / 60:.4g} a showing." in text(page, "#cost")
+    loop.configure(budget=0.5)
+    page.reload()
+    assert text(page, "#winner").startswith("dear is winning now: it earns 1.0")
+    assert "against a budget of 0.5" in text(page, "#cost")
+
+
 def test_days_of_data_with_a_new_winner_and_stopped_traffic(new_store, open_page, monkeypatch):
     store, draw = new_store(), random.Random(0)
     with Ledger(store) as ledger, monkeypatch.context() as patch:
         world = World(ledger, store, patch, DEFAULT, date=time.time_ns() // 1000 - 5 * DAY)
         world.configure(explorationPercentage=0.3)
         for hour in range(96):
-            world.bandit = world.model()
-            world.bandit.min_exploration = 0.3
+            if hour % 2:
+                world.bandit = world.model()
+                world.bandit.min_exploration = 0.3
             rates = {"coat": 0.6, "cap": 0.2, "scarf": 0.1} if hour < 80 else {"cap": 0.5}
             request = rank_request("scarf", "coat", "cap")
             events = [world.event(request) for _ in range(20 + hour % 24 * 2)]
@@ -167,7 +184,13 @@ def test_the_metrics_and_the_description_parse(server):
     description = server.call("GET", "/openapi.json").json
     validate(description)
     assert description["components"]["schemas"]["RankRequest"]["required"] == ["actions"]
-    server.rank()
-    server.configure()  # returns once the workers have reported
-    families = text_string_to_metric_families(server.call("GET", "/metrics").body.decode())
-    assert {"feint_request_seconds", "feint_backlog_entries"} <= {one.name for one in families}
+
+    def timed():
+        families = text_string_to_metric_families(server.call("GET", "/metrics").body.decode())
+        [samples] = [one.samples for one in families if one.name == "feint_request_seconds"]
+        labels = {"operation": "activate_slots", "status": "400", "le": "+Inf"}
+        return sum(sample.value for sample in samples if sample.labels == labels)
+
+    for _ in range(10):  # over both workers
+        server.expect(400, "POST", "/multislot/events/%00/activate")
+    until(lambda: timed() == 10)

@@ -67,12 +67,13 @@ def test_earliest_learns_at_once_and_only_once(server):
 
 
 def test_the_wait_ends_in_a_sum_a_default_or_nothing_and_a_longer_one_takes_in_the_late(server):
-    server.configure(rewardWaitTime="PT3S", rewardAggregation="Sum", defaultReward=-1)
-    for event in ("summed", "late"):
-        server.rank(eventId=event)
-    server.rank(eventId="never shown", deferActivation=True)
-    for event, value in [("summed", 2), ("summed", 4), ("never shown", 100)]:
-        server.reward(event, value)
+    server.configure(rewardAggregation="Sum", defaultReward=-1)
+    with server.within_one_wait():
+        for event in ("summed", "late"):
+            server.rank(eventId=event)
+        server.rank(eventId="never shown", deferActivation=True)
+        for event, value in [("summed", 2), ("summed", 4), ("never shown", 100)]:
+            server.reward(event, value)
     server.reach(learned_events=2, never_activated_events=1, reward_sum=2 + 4 - 1)
     server.reward("late", 8)
     server.reach(late_rewards=1, reward_sum=5)
@@ -89,14 +90,15 @@ def test_a_withdrawn_event_is_not_learned(server):
 
 
 def test_the_tries_of_a_marked_call_count_once(server):
-    server.configure(rewardWaitTime="PT2S", rewardAggregation="average")
+    server.configure(rewardAggregation="average")
 
     def call(path, body, mark):
         return server.call("POST", BASE + path, body, KEYED | {"x-ms-client-request-id": mark})
 
-    [event] = {call("/rank", rank_request(), "one").json["eventId"] for _ in range(3)}
-    for mark, value in [("two", 1), ("two", 1), ("three", 1), ("three", 4), ("two", 1)]:
-        assert call(f"/events/{event}/reward", {"value": value}, mark).status == 204
+    with server.within_one_wait():
+        [event] = {call("/rank", rank_request(), "one").json["eventId"] for _ in range(3)}
+        for mark, value in [("two", 1), ("two", 1), ("three", 1), ("three", 4), ("two", 1)]:
+            assert call(f"/events/{event}/reward", {"value": value}, mark).status == 204
     server.reach(decisions=1, rewards=3, reward_sum=2)
 
 
@@ -114,11 +116,13 @@ def test_slots_never_repeat_and_leave_a_tight_one_its_baseline(server):
 
 
 def test_a_slot_without_a_reward_gets_the_default_and_an_apprentice_shows_baselines(server):
-    server.configure(rewardWaitTime="PT1S", defaultReward=-1, learningMode="Apprentice")
-    answer = server.expect(201, "POST", "/multislot/rank", slots_request("d", "b", eventId="e"))
-    assert [slot["rewardActionId"] for slot in answer.json["slots"]] == ["d", "b"]
+    server.configure(defaultReward=-1, learningMode="Apprentice")
+    request = slots_request("d", "b", eventId="e")
     body = {"reward": [{"slotId": "s1", "value": 5}, {"slotId": "unknown", "value": 7}]}
-    server.expect(204, "POST", "/multislot/events/e/reward", body)
+    with server.within_one_wait():
+        answer = server.expect(201, "POST", "/multislot/rank", request)
+        server.expect(204, "POST", "/multislot/events/e/reward", body)
+    assert [slot["rewardActionId"] for slot in answer.json["slots"]] == ["d", "b"]
     server.reach(learned_events=1, reward_sum=4)
     rows = list(map(json.loads, log_lines(server.store)))
     found = [(row["slot"], row["action"], row["reward"], row["randomised"]) for row in rows]

@@ -49,24 +49,28 @@ def test_replicas_outlive_each_other_and_a_crash_of_postgresql(postgres):
                 one.kill()
                 drill.carry_on(50)
                 one.start()
+                drill.carry_on(20)
                 postgres.crash()
                 try:
+                    drill.send(20)
+                    until(lambda: 503 in drill.statuses)
                     assert_unavailable(one)
                     assert one.call("GET", "/").status == 200
                 finally:
                     postgres.start()
                 drill.carry_on(100)
             assert drill.check() >= 250
-            assert 503 in drill.statuses
-            loops = [one.new_loop(f"l{n}", explorer=QUICK[1]) for n in range(16)]
-            other.within("l15").rank()  # which it may not have heard of yet
-            here = [
-                [s.within(f"l{n}").metrics()["learned_here"] for s in (one, other)]
-                for n in range(16)
-            ]
-            assert sorted(map(list, set(map(tuple, here)))) == [[0, 1], [1, 0]]
+            learners = {}  # a loop, by which of the replicas learn it
+            while not {(0, 1), (1, 0)} <= learners.keys():
+                name = f"l{len(one.call('GET', '/loops').json)}"
+                assert name != "l30"
+                loop = one.new_loop(name, explorer=QUICK[1])
+                other.within(name).rank()  # which it may not have heard of yet
+                here = tuple(s.within(name).metrics()["learned_here"] for s in (one, other))
+                assert any(here)
+                learners[here] = loop
             # One replica serves the model that the other learns.
-            loop = loops[here.index([0, 1])]
+            loop = learners[0, 1]
             loop.configure(explorationPercentage=1)
             loop.train("c")
             loop.configure(explorationPercentage=0)

@@ -12,7 +12,7 @@ from feint.service import changes, dashboard, versions
 from feint.service.controls import apply_settings
 from feint.service.follower import Follower, Status
 from feint.service.keys import Access, hash_of
-from feint.service.metrics import Metrics, backlog_of, figures
+from feint.service.metrics import backlog_of, exposition, figures
 from feint.service.openapi import describe
 from feint.service.protocol import (
     DONE,
@@ -28,6 +28,7 @@ from feint.service.protocol import (
     refusing,
 )
 from feint.service.routes import Request
+from feint.service.timings import total
 from feint.service.trainer import Trainer
 from feint.store.database import Unavailable
 from feint.store.ledger import Ledger
@@ -42,8 +43,8 @@ _DESCRIPTIVE = ("name", "hasKey", "hasRankKey")  # what a GET adds, and a PUT ma
 
 
 class Admin:
-    def __init__(self, store: str, trainer: Trainer, metrics: Metrics) -> None:
-        self._store, self._trainer, self._monitor = store, trainer, metrics
+    def __init__(self, store: str, trainer: Trainer) -> None:
+        self._store, self._trainer = store, trainer
 
     def answer(self, name: str, request: Request) -> Reply:
         """Carry out the operation of that name in `routes.OPERATIONS`."""
@@ -89,6 +90,7 @@ class Admin:
                 for field, column in _KEYS.items()
                 if field in fields
             }
+            _check_keys_differ((existing._asdict() if existing else {}) | keys)
             explorer = _text(fields, "explorer")
             source = f"the explorer {explorer or explorers.DEFAULT}"
             if existing is None:
@@ -188,7 +190,7 @@ class Admin:
                 loop, status = follower.loop, self._status(ledger, follower)
                 learns = self._trainer.replicas.learns(loop.id)
                 loops[label] = figures(status, backlog_of(ledger, loop, status), learns)
-        return self._monitor.reply(loops)
+        return exposition(total(list(self._trainer.publisher.timings.values())), loops)
 
     def _openapi(self, *_: object) -> Reply:
         return json_reply(describe())
@@ -239,6 +241,12 @@ def _loop(ledger: Ledger, request: Request) -> Loop:
 def _described(loop: Loop) -> dict[str, Any]:
     facts = loop.name, bool(loop.key_hash), bool(loop.rank_key_hash)
     return dict(zip(_DESCRIPTIVE, facts, strict=True)) | loop.settings.as_dict()
+
+
+def _check_keys_differ(hashes: dict[str, Any]) -> None:
+    full, limited = map(hashes.get, _KEYS.values())
+    if full and full == limited:
+        raise ValueError("key and rankKey are the same, so rankKey limits nothing. Change one.")
 
 
 def _text(fields: dict[str, Any], name: str) -> str | None:

@@ -28,7 +28,8 @@ def apply_settings(bandit: Bandit, settings: Settings, integers: Integers = froz
 
 
 def check_settings(bandit: Bandit, settings: Settings) -> None:
-    apply_settings(copy.deepcopy(bandit), settings, integers_among(bandit.actions))
+    if any(getattr(settings, name) is not None for name in CONTROLS):
+        apply_settings(copy.deepcopy(bandit), settings, integers_among(bandit.actions))
 
 
 def take_settings(bandit: Bandit, settings: Settings) -> Settings:

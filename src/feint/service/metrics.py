@@ -2,26 +2,28 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import accumulate
 from typing import NamedTuple
 
-from prometheus_client import (
-    CONTENT_TYPE_PLAIN_0_0_4,
-    CollectorRegistry,
-    Histogram,
-    generate_latest,
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
 )
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from feint.service.follower import Status
 from feint.service.protocol import Reply
-from feint.service.publisher import Timing
+from feint.service.timings import BUCKETS, Timings
 from feint.store.clock import SECOND
 from feint.store.database import Unavailable
 from feint.store.ledger import TABLES, Ledger
 from feint.store.loops import Loop
 
-_BUCKETS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1, 5)
+Figure = tuple[str, str, float]
 
 
 class Backlog(NamedTuple):
@@ -42,7 +44,7 @@ def backlog_of(ledger: Ledger, loop: Loop, status: Status) -> Backlog:
     return Backlog(float("nan"), float("nan"))
 
 
-def figures(status: Status, backlog: Backlog, learns: bool) -> Iterator[tuple[str, str, float]]:
+def figures(status: Status, backlog: Backlog, learns: bool) -> Iterator[Figure]:
     """Each metric's name, meaning and value. The name of a counter ends in `_total`."""
     tally = status.tally
     yield "decisions_total", "Rank requests stored", tally.total.decisions
@@ -59,37 +61,22 @@ def figures(status: Status, backlog: Backlog, learns: bool) -> Iterator[tuple[st
     yield "learned_here", "1 on the replica that learns the loop", learns
 
 
-class Metrics:
-    """Requests are this replica's. The other figures are the whole store's."""
-
-    def __init__(self) -> None:
-        self._requests = Histogram(
-            "feint_request_seconds",
-            "Time to answer a request",
-            ["operation", "status"],
-            buckets=_BUCKETS,
-            registry=None,
-        )
-
-    def observe(self, timings: list[Timing]) -> None:
-        observers = {}
-        for name, status, seconds in timings:
-            if (name, status) not in observers:
-                observers[name, status] = self._requests.labels(name, status).observe
-            observers[name, status](seconds)
-
-    def reply(self, loops: Mapping[str | None, Iterable[tuple[str, str, float]]]) -> Reply:
-        """The figures under None get no `loop` label."""
-        families: dict[str, Metric] = {}
-        for loop, some in loops.items():
-            for name, meaning, value in some:
-                kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-                family = families.setdefault(name, kind(f"feint_{name}", meaning))
-                family.add_sample(f"feint_{name}", {"loop": loop} if loop else {}, float(value))
-        registry = CollectorRegistry()
-        registry.register(self._requests)
-        registry.register(_Fixed(families.values()))
-        return Reply(200, generate_latest(registry), [("content-type", CONTENT_TYPE_PLAIN_0_0_4)])
+def exposition(timings: Timings, loops: Mapping[str | None, Iterable[Figure]]) -> Reply:
+    """The timings are this replica's. The figures under None get no `loop` label."""
+    requests = HistogramMetricFamily(
+        "feint_request_seconds", "Time to answer a request", labels=["operation", "status"]
+    )
+    for (operation, status), (*counts, seconds) in timings.items():
+        buckets = zip(map(floatToGoString, BUCKETS), accumulate(counts), strict=True)
+        requests.add_metric([operation, str(status)], list(buckets), seconds)
+    families: dict[str, Metric] = {requests.name: requests}
+    for loop, some in loops.items():
+        for name, meaning, value in some:
+            kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+            family = families.setdefault(name, kind(f"feint_{name}", meaning))
+            family.add_sample(f"feint_{name}", {"loop": loop} if loop else {}, float(value))
+    text = generate_latest(_Fixed(families.values()))
+    return Reply(200, text, [("content-type", CONTENT_TYPE_PLAIN_0_0_4)])
 
 
 class _Fixed(Collector):

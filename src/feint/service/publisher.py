@@ -7,7 +7,6 @@ would hold the interpreter's lock, and so every request, for as long as the copy
 import pickle
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing import AuthenticationError, current_process
 from multiprocessing.connection import Client, Connection, Listener
@@ -20,13 +19,12 @@ from feint.compiled import grown
 from feint.production.pacing import Pacer
 from feint.service.controls import apply_settings
 from feint.service.ranking import rehearse
+from feint.service.timings import Timings
 from feint.store.loops import Loop
 from feint.store.requests import Integers
 
 POLL_SECONDS = 0.25
-WORKER_PATIENCE_SECONDS = 3
-
-Timing = tuple[str, int, float]  # a request's operation, status and seconds
+WORKER_PATIENCE_SECONDS = 30  # only a stalled one takes it, since a dead one is noticed at once
 
 
 class SerialisedModel(NamedTuple):
@@ -58,6 +56,7 @@ class Publisher:
 
     def __init__(self) -> None:
         self.load_seconds = 0.0  # what the last model cost a worker
+        self.timings: dict[object, Timings] = {}  # of each worker that has ever run
         self._edition = 0
         self._loops: dict[int, tuple[int, Loop]] = {}
         self._models: dict[int, tuple[int, SerialisedModel | None]] = {}
@@ -83,14 +82,14 @@ class Publisher:
                 WORKER_PATIENCE_SECONDS,
             )
 
-    def listen(self, observe: Callable[[list[Timing]], None]) -> Any:
+    def listen(self) -> Any:
         """Start to take subscribers, and return the address for them."""
         listener = Listener(backlog=64, authkey=current_process().authkey)
 
         def accept() -> None:
             while True:
                 with suppress(AuthenticationError, EOFError, ConnectionError):
-                    arguments = listener.accept(), observe
+                    arguments = [listener.accept()]
                     threading.Thread(target=self._brief, args=arguments, daemon=True).start()
 
         threading.Thread(target=accept, daemon=True).start()
@@ -102,12 +101,11 @@ class Publisher:
             news[loop] = self._edition, value
             self._changed.notify_all()
 
-    def _brief(self, worker: Connection, observe: Callable[[list[Timing]], None]) -> None:
+    def _brief(self, worker: Connection) -> None:
         with worker, suppress(EOFError, OSError):
             while True:
-                in_use, load_seconds, timings = worker.recv()
+                in_use, load_seconds, self.timings[worker] = worker.recv()
                 self.load_seconds = load_seconds or self.load_seconds
-                observe(timings)
                 self._send_news(worker, in_use)
         with self._changed:
             self._in_use.pop(worker, None)
@@ -139,9 +137,9 @@ class Subscription:
         self._by_id: dict[int, Loop] = {}
         self._pacing: dict[int, Pacer | None] = {}
         self._edition, self._load_seconds = 0, 0.0
-        self.renew([])
+        self.renew({})
 
-    def renew(self, timings: list[Timing]) -> None:
+    def renew(self, timings: Timings) -> None:
         """Report to the parent, and wait a little for news."""
         self._parent.send((self._edition, self._load_seconds, timings))
         edition, loops, models = self._parent.recv()

@@ -114,9 +114,11 @@ def learn_event(bandit: Bandit, event: Event, rewards: list[float], integers: In
 
 def rehearse(bandit: Bandit, *, learn: bool = True) -> None:
     """Load the bandit's kernels, so that no request waits for them."""
-    decision = bandit.decide(None, {"a": {"price": 1.0}, "b": {}})
+    offer = {"a": {"price": 1.0}, "b": {}}
+    decision = bandit.decide(None, offer)
     if learn:
         bandit.learn(decision, 0.0)
+        bandit.decide(None, offer)  # the first action features have given it other kernels
 
 
 def _offered(question: Question) -> list[tuple[str | None, set[str]]]:

@@ -16,7 +16,6 @@ from threadpoolctl import threadpool_limits
 from feint.service.admin import Admin
 from feint.service.keys import find_key
 from feint.service.link import share
-from feint.service.metrics import Metrics
 from feint.service.setup import open_store
 from feint.service.trainer import Trainer
 from feint.service.worker import Worker
@@ -67,8 +66,7 @@ def serve(
         log_dictconfig=_TO_STDERR,
     )
     threading.Thread(target=_announce, args=[address, port, note], daemon=True).start()
-    metrics = Metrics()
-    addresses = share(Admin(store, trainer, metrics)), trainer.publisher.listen(metrics.observe)
+    addresses = share(Admin(store, trainer)), trainer.publisher.listen()
     worker = partial(Worker, store, key, *addresses)
     try:
         server.serve(target_loader=worker, wrap_loader=False)

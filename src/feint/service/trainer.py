@@ -37,7 +37,7 @@ class Trainer:
         self.followers: dict[int, Follower] = {}  # replaced whole, so that any thread may iterate
         self._store, self._refreshing, self._revision = store, threading.Lock(), 0
         self._stopping, self._maintenance_due = threading.Event(), threading.Event()
-        self._publish_at, self._checkpointed = 0.0, 0
+        self._publish_at, self._busy_at, self._checkpointed = 0.0, 0.0, 0
         with Ledger(store) as ledger:
             self._scanned = self.refresh(ledger).clock
             self.replicas.beat(ledger.database)
@@ -166,6 +166,9 @@ class Trainer:
                     follower.release()
         if failure and not more:
             raise failure
+        if not busy:  # ever more slowly, so that an idle server costs little
+            return min(max(time.monotonic() - self._busy_at, POLL_SECONDS), WATCH_SECONDS)
+        self._busy_at = time.monotonic()
         return 0 if more else POLL_SECONDS + POLL_SECONDS_PER_LOOP * len(busy)
 
     def _publish(self, ledger: Ledger) -> None:

@@ -8,7 +8,6 @@ import os
 import secrets
 import threading
 import time
-from collections import deque
 from contextlib import suppress
 from typing import Any
 
@@ -30,9 +29,10 @@ from feint.service.protocol import (
     read_slot_rewards,
     refusing,
 )
-from feint.service.publisher import Subscription, Timing
+from feint.service.publisher import Subscription
 from feint.service.ranking import answer, decide, first_question
 from feint.service.routes import LOOP, Request, Target, parse, route
+from feint.service.timings import Timings, record
 from feint.store.database import Unavailable
 from feint.store.events import WITHDRAWAL, Signal
 from feint.store.ledger import Ledger
@@ -40,7 +40,6 @@ from feint.store.locations import DEFAULT_LOOP
 from feint.store.loops import Loop
 from feint.store.requests import check_id, read_question
 
-MOST_UNREPORTED_TIMINGS = 100_000
 COMPLAINT_SECONDS = 10
 DISCARD_SECONDS, SILENCE_SECONDS = 5, 0.5  # for the rest of a body that is too large
 _SIGN_IN = "Sign in with any user name, and the key as the password."
@@ -58,7 +57,7 @@ class Worker:
             ledger.head()  # sets this process's clock, before anyone can change the system's
         self._committer = Committer(ledger)
         self._admin = connect(admin_address)
-        self._timings: deque[Timing] = deque(maxlen=MOST_UNREPORTED_TIMINGS)
+        self._timings: Timings = {}
         self._waking: dict[int, asyncio.Future[None]] = {}
         self._news, self._quiet_until = Subscription(publisher_address), 0.0
         gc.freeze()  # a collection that walked all of numba would stall every request
@@ -73,8 +72,8 @@ class Worker:
             access = access_of(self._key, loop, method, headers)
             if not access and target.template != "/health":
                 raise _unauthorized(method, headers)
-            if target.template == LOOP and method == "GET" and _is_browser(headers):
-                target = target._replace(template="/")
+            if target.template in (LOOP, "/"):
+                target = _loop_or_dashboard(target, method, headers)
             name, _, _, _, _, _, needs = route(method, target.template)
             if access < needs:
                 raise Refusal(403, "InvalidApiAccess", "this key does not allow that call.")
@@ -106,7 +105,7 @@ class Worker:
             log.exception("The operation %s failed", name)
             reply = Refusal(500, "InternalServerError", "see the server's log.").reply
         proto.write_bytes(reply.status, list(reply.headers), reply.body)
-        self._timings.append((name, reply.status, time.perf_counter() - started))
+        record(self._timings, name, reply.status, time.perf_counter() - started)
 
     async def _new_loop(self, name: str) -> Loop | None:
         await asyncio.to_thread(self._admin.refresh)
@@ -148,7 +147,7 @@ class Worker:
         """Also ends this process with its parent: a killed server must not hold its port."""
         try:
             while True:
-                self._news.renew([self._timings.popleft() for _ in range(len(self._timings))])
+                self._news.renew(self._timings.copy())
         except (EOFError, OSError):
             pass
         except Exception:
@@ -192,6 +191,15 @@ def _id(headers: Any, body: bytes) -> str:
 def _url_of(scope: Any, target: Target) -> str:
     root = f"{scope.scheme}://{scope.headers.get('host') or scope.server}"
     return root if target.loop == DEFAULT_LOOP else f"{root}/loops/{target.loop}"
+
+
+def _loop_or_dashboard(target: Target, method: str, headers: Any) -> Target:
+    """Their paths differ only by a last slash, which people get wrong."""
+    if method == "GET" and _is_browser(headers):
+        return target._replace(template="/")
+    if method == "PUT" and target.loop != DEFAULT_LOOP:
+        return target._replace(template=LOOP)
+    return target
 
 
 def _is_browser(headers: Any) -> bool:
