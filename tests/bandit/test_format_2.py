@@ -58,7 +58,7 @@ def from_another_release(bandit):
 def test_the_schema_has_all_the_state_outside_the_explorer():
     engine = feint.Bandit(["a"], explorer="uniform")._driver.engine
     saved = {
-        (id(owner), name) for owner, to in storage._by_owner(engine).items() for name in to.values()
+        (id(owner(engine)), name) for owner, to in storage._by_owner(True) for name in to.values()
     }
     settings, derived = (
         {"min_exploration", "budget", "has_prior"},

@@ -78,11 +78,6 @@ OBSERVATIONS = {
     "context.columns": "columns",
     "context.held": "turn.raw",
     **_encoder("context", "turn.features"),
-    **_encoder("action_features", "turn.action_features.encoder"),
-    **_section("action_features", "turn.action_features", "present", learned="rounds"),
-    **_section(
-        "action_features", "turn.action_features.comparisons", "vector_pairs category_pairs"
-    ),
     **_section("history", "turn.history", "size entries offered room budget stride spans slots"),
     **_section("history", "turn.history", "values offers rows orders streams serials states"),
     **_section("history", "turn.history", "rewards probabilities times counts weights inflations"),
@@ -96,6 +91,14 @@ OBSERVATIONS = {
     **_section("provenance", "provenance", "rows checksum recent marks"),
     **_section("random.decisions", "sampler", "key draws"),
     **_section("random.learning", "turn.random", "key draws"),
+}
+# Left out until actions have features.
+ACTION_FEATURES = {
+    **_encoder("action_features", "turn.action_features.encoder"),
+    **_section("action_features", "turn.action_features", "present", learned="rounds"),
+    **_section(
+        "action_features", "turn.action_features.comparisons", "vector_pairs category_pairs"
+    ),
 }
 
 
@@ -140,12 +143,14 @@ def _fresh() -> Engine:
 _twin = cache(_fresh)  # It is only read.
 
 
-def _by_owner(engine: Engine) -> dict[Any, dict[str, str]]:
-    owners: dict[Any, dict[str, str]] = {}
-    for name, path in OBSERVATIONS.items():
+@cache
+def _by_owner(featured: bool) -> list[tuple[Callable[[Engine], Any], dict[str, str]]]:
+    """How to find each part that has observations, and their attributes by name in the file."""
+    owners: dict[str, dict[str, str]] = {}
+    for name, path in (OBSERVATIONS | ACTION_FEATURES if featured else OBSERVATIONS).items():
         owner, _, attribute = path.rpartition(".")
-        owners.setdefault(attrgetter(owner)(engine) if owner else engine, {})[name] = attribute
-    return owners
+        owners.setdefault(owner, {})[name] = attribute
+    return [(attrgetter(path) if path else _as_it_is, names) for path, names in owners.items()]
 
 
 def dump(state: dict[str, Any]) -> bytes:
@@ -157,8 +162,8 @@ def dump(state: dict[str, Any]) -> bytes:
     settings["min_exploration"] = engine.min_exploration
     settings["prior"] = engine.turn.prior and engine.turn.prior.text
     settings["explorer"] = explorer if isinstance(origin, str) else origin
-    for owner, names in _by_owner(engine).items():
-        values = {"columns": ()} | owner.__getstate__()
+    for owner, names in _by_owner(engine.turn.action_features.present):
+        values = {"columns": ()} | owner(engine).__getstate__()
         observed |= {name: values[attribute] for name, attribute in names.items()}
     observed["reorder.heap"] = engine.buffer.heap[: engine.buffer.held]
     if held := observed["context.held"]:
@@ -206,10 +211,11 @@ def _read(tree: dict[str, Any], arrays: file.Arrays, source: str) -> dict[str, A
     settings = file.decode_each(tree["settings"], arrays, recipes.restore)
     observed = file.decode_each(tree["observations"], arrays)
     state = _state(settings)
-    engine = _fresh()
-    for owner, names in _by_owner(engine).items():
-        owner.__setstate__({to: observed[name] for name, to in names.items() if name in observed})
-    _check_observations(engine)
+    engine, featured = _fresh(), bool(observed.get("action_features.present"))
+    for owner, names in _by_owner(featured):
+        values = {to: observed[name] for name, to in names.items() if name in observed}
+        owner(engine).__setstate__(values)
+    _check_observations(engine, featured)
     if (prior := settings.get("prior")) is not None:
         engine.turn.prior, engine.turn.has_prior = PriorModel(prior), True
     _install(engine, settings["explorer"], settings["min_exploration"])
@@ -242,7 +248,7 @@ def _migrate(tree: dict[str, Any], arrays: file.Arrays) -> dict[str, Any]:
     old, engine = saved["engine"], _fresh()
     state = _state(saved | {"waiting": None})
     format_1.observe(old, engine)
-    _check_observations(engine)
+    _check_observations(engine, True)
     _install(engine, format_1.untrained(old.explorer), old.min_exploration)
     twin, turn, relearns = deepcopy(engine.explorer), engine.turn, format_1.must_relearn(old)
     if not relearns:
@@ -258,12 +264,14 @@ def _migrate(tree: dict[str, Any], arrays: file.Arrays) -> dict[str, Any]:
     return state | {"engine": engine}
 
 
-def _check_observations(engine: Engine) -> None:
-    """Then what is derived from them is made."""
-    check(engine, _twin(), _LIMITS, "observations")
+def _check_observations(engine: Engine, featured: bool) -> None:
+    """Then what is derived from them is made. Parts that nothing was read into need no check."""
     turn, buffer = engine.turn, engine.buffer
+    fresh = [engine.explorer, engine.outcome, turn.diagnostics]
+    fresh += [] if featured else [turn.action_features]
+    check(engine, _twin(), _LIMITS, "observations", fresh)
     buffer.heap = grown(buffer.heap, len(turn.history.rows))
-    for owner in (turn.features, turn.action_features.encoder):
+    for owner in (turn.features, turn.action_features.encoder)[: 1 + featured]:
         owner.vocabulary._index()
     turn.known_actions._index()
 

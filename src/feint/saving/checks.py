@@ -5,7 +5,8 @@ attribute must be as in the twin, unless its class has a rule for it in `limits`
 nobody has thought about is refused, and never trusted.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import cache
 from inspect import isfunction
 from typing import Any, NamedTuple
 
@@ -36,15 +37,15 @@ class Misfit(ValueError):
 
 
 def within(values: Any, allowed: range) -> bool:
-    if allowed is ANY or not np.size(values):
+    if allowed is ANY or not (values := np.asarray(values)).size:
         return True
-    return bool(allowed.start <= np.min(values) and np.max(values) < allowed.stop)
+    return bool(allowed.start <= values.min() and values.max() < allowed.stop)
 
 
 def is_partition(starts: Any, most: int, shortest: int, longest: int) -> bool:
     """Whether these are the starts of pieces of such lengths, from 0 on, and the last one's end."""
     fits = len(starts) > 0 and starts[0] == 0 and within(starts, range(most + 1))
-    return bool(fits and within(np.diff(starts), range(shortest, longest + 1)))
+    return bool(fits and within(starts[1:] - starts[:-1], range(shortest, longest + 1)))
 
 
 def is_power_of_two(number: int) -> bool:
@@ -80,13 +81,14 @@ def _is_like(value: Any, twin: Any, field: Any) -> bool:
     return bool(value == twin)
 
 
-def check(value: Any, twin: Any, limits: Limits, path: str) -> None:
-    """Raise a Misfit unless the parts in `value` are safe wherever those in `twin` are."""
+def check(value: Any, twin: Any, limits: Limits, path: str, fresh: Collection[Part] = ()) -> None:
+    """Raise a Misfit unless the parts in `value`, but for the `fresh` ones, are safe wherever those
+    in `twin` are."""
     if isinstance(value, Part):
         if type(value) is not type(twin) and (twin is not None or _has_kernels(type(value))):
             raise Misfit(f"{path} is of the wrong kind")
         if twin is not None:
-            return _check_part(value, twin, limits, path)
+            return None if value in fresh else _check_part(value, twin, limits, path, fresh)
         value = vars(value)
     elif isinstance(twin, Part):
         raise Misfit(f"{path} is missing")
@@ -103,23 +105,32 @@ def _items(value: Any) -> dict[Any, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _check_part(part: Part, twin: Part, limits: Limits, path: str) -> None:
-    names = [name for name in {**part.fields, **vars(twin), **vars(part)} if name not in _DERIVED]
-    values = {name: vars(part).get(name) for name in names}
-    for name in names:
-        if isinstance(values[name], Part) or isinstance(vars(twin).get(name), Part):
-            check(values.pop(name), vars(twin).get(name), limits, f"{path}.{name}")
+@cache
+def _plan(kind: Any) -> tuple[list[str], list[str]]:
+    """The built-in classes whose rules apply to it, and its numbers that are not free."""
+    bases = [base.__name__ for base in reversed(kind.__mro__) if is_built_in(base)]
+    return bases, [name for name, one in kind.fields.items() if one.kind is int and not one.scratch]
+
+
+def _check_part(part: Part, twin: Part, limits: Limits, path: str, fresh: Collection[Part]) -> None:
+    kind: Any = type(part)
+    ours, theirs, rest = vars(part), vars(twin), []
+    for name in theirs | ours:
+        if isinstance(ours.get(name), Part) or isinstance(theirs.get(name), Part):
+            check(ours.get(name), theirs.get(name), limits, f"{path}.{name}", fresh)
+        elif name not in _DERIVED:
+            rest.append(name)
+    (bases, numbers), own = _plan(kind), not is_built_in(kind)
     rules: dict[str, Any] = {}
-    for kind in reversed(type(part).__mro__):
-        if is_built_in(kind) and kind.__name__ in limits:
-            rules |= limits[kind.__name__](part, twin)
-    for name in values:
-        field, own = part.fields.get(name), not is_built_in(type(part))
+    for base in filter(limits.__contains__, bases):
+        rules |= limits[base](part, twin)
+    for name in dict.fromkeys([*numbers, *rest, *filter(kind.fields.__contains__, rules)]):
+        field, rule = kind.fields.get(name), rules.get(name)
         value, usual = getattr(part, name, None), getattr(twin, name, None)
-        if name in rules:
-            fits = _obeys(value, usual, rules[name])
-        else:
+        if rule is None:
             fits = (own and not field) or _is_like(value, usual, field)
+        else:
+            fits = rule is True or _obeys(value, usual, rule)
         if not fits:
             raise Misfit(f"{path}.{name} does not fit the rest")
         if not field and (own or name == "held"):

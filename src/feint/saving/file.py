@@ -50,8 +50,9 @@ def decode(node: Any, arrays: Arrays, to_part: Callable[[Any, Arrays], Any] | No
         return node if plain else [decode(item, arrays, to_part) for item in node]
     if not isinstance(node, dict):
         return node
-    if "array" in node:
-        return grown(arrays[node["array"]])
+    if "array" in node:  # Each is taken once, so that no two attributes share one.
+        array = arrays.pop(node["array"])
+        return grown(array) if to_part else array  # A model's are aligned for SIMD.
     if "tuple" in node:
         return tuple(decode(node["tuple"], arrays, to_part))
     if "dict" in node or not to_part:

@@ -72,15 +72,15 @@ def _encoder(part: Any, twin: Any) -> Rules:
 def _history(part: Any, twin: Any) -> Rules:
     size, room = part.size, len(part.rows)
     spans, offers = part.spans[:size, : END + 1], part.spans[:size, OFFER : OFFER_END + 1]
-    weights = np.r_[part.counts[:size], part.weights[:size], part.inflations[:size]]
+    weights = np.concatenate([part.counts[:size], part.weights[:size], part.inflations[:size]])
     return _leading(part, twin, room, " ".join(WHOLE_COLUMNS + REAL_COLUMNS)) | {
         "size": size in range(room + 1) and part.spans.shape == (room, 6),
         "entries": range(len(part.slots) + 1),
         "offered": range(len(part.offers) + 1),
         "budget": range(1024, 1 << 17),
         "stride": is_power_of_two(part.stride),
-        "spans": is_partition(np.r_[0, spans.ravel()], part.entries, 0, MAX_FEATURES + 1)
-        and (spans[:, CONTEXT] == np.r_[0, spans[:, END]][:-1]).all()
+        "spans": is_partition(np.append(0, spans), part.entries, 0, MAX_FEATURES + 1)
+        and (spans[:, CONTEXT] == np.append(0, spans[:, END])[:-1]).all()
         and within(spans[:, COMPARISONS] - spans[:, ACTION], range(MAX_FEATURES + 1))
         and within(offers, range(part.offered + 1))
         and within(np.diff(offers), range(MAX_ACTIONS + 1)),
@@ -94,7 +94,7 @@ def _history(part: Any, twin: Any) -> Rules:
 
 def _turn(part: Any, twin: Any) -> Rules:
     history, known, size = part.history, part.known_actions, part.known_actions.capacity
-    rows = np.r_[history.rows[: history.size], history.offers[: history.offered]]
+    rows = np.append(history.rows[: history.size], history.offers[: history.offered])
     ends = {
         CONTEXT: part.features.vocabulary.capacity,
         ACTION: part.action_features.encoder.vocabulary.capacity,
