@@ -1,4 +1,4 @@
-"""`Range`: actions that are numbers, offered to the engine as points that share one feature."""
+"""`Range`: actions that are numbers, offered to the engine as points that share a few features."""
 
 import math
 import reprlib
@@ -16,6 +16,7 @@ from feint.models import MAX_ACTIONS
 from feint.models._checks import finite, positive
 
 BINS, PHASES = 32, 64
+_COSINES = 3
 _FINEST = 1e-9  # Of the ends' size. Floats could not tell the cells of a narrower range apart.
 
 
@@ -103,7 +104,11 @@ class Range:
         return float(self.cell(value)[0] if self.step else value)
 
     def features(self, value: float) -> Row:
-        return read_context({"share of the range": (value - self.low) / (self.high - self.low)})
+        """The first terms of a cosine series. The model crosses them with the context, so a peak
+        can move with it. Finer shape comes from its kernel and from the bins' own weights."""
+        share = (value - self.low) / (self.high - self.low)
+        terms = range(1, _COSINES + 1)
+        return read_context({f"cosine {k}": math.cos(math.pi * k * share) for k in terms})
 
     def offer(self, phase: int = PHASES // 2) -> Offer:
         return _offer(self.low, self.high, self.step, 0 if self.step else phase)
