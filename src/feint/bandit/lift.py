@@ -17,9 +17,11 @@ from numpy.typing import ArrayLike, NDArray
 NO_UNIT = 0
 ERROR_RATE = 0.05
 BUCKETS = 1021  # A prime, so that a bucket does not follow the bits that chose a unit's group.
-# An event is a reward other than the commonest, such as a click. The boundary is tightest when the
-# smaller group has about eight times this many.
-_MIXTURE_EVENTS = 10.0
+# An event is a reward other than the commonest, such as a click. Each normal of the mixture is
+# tightest when the smaller group has about eight times its number of them. The second keeps the
+# interval from widening, beside a one-look interval, over a long campaign.
+_MIXTURE_EVENTS, _MIXTURE_WEIGHTS = np.array([[10.0, 2000.0], [0.8, 0.2]])
+_NEWTON_STEPS = 6
 # A group that has not yet met a heavy tail takes this share of its variance from both groups.
 _POOLED_SHARE = 0.125
 _PENDING = 512
@@ -228,5 +230,10 @@ def _group(buckets: _Floats, lone: _Floats, variance: float) -> _Group:
 
 def _boundary(events: float) -> float:
     """The standard errors that a mean exceeds at any time with chance `ERROR_RATE`."""
-    time = max(events / _MIXTURE_EVENTS, 1.0)
-    return math.sqrt((1 + 1 / time) * math.log((1 + time) / ERROR_RATE**2))
+    times = max(events, _MIXTURE_EVENTS[0]) / _MIXTURE_EVENTS
+    heights, slopes = ERROR_RATE * _MIXTURE_WEIGHTS / np.sqrt(1 + times), times / (2 + 2 * times)
+    square = 0.0
+    for _ in range(_NEWTON_STEPS):  # Until the mixture's likelihood ratio is 1 / ERROR_RATE.
+        terms = heights * np.exp(slopes * square)
+        square -= math.log(terms.sum()) * terms.sum() / (terms @ slopes)
+    return math.sqrt(square)
