@@ -261,3 +261,15 @@ def test_any_small_log_gives_ordered_finite_ends(seed):
     assert -np.inf < result.low <= result.value <= result.high < np.inf
     assert -np.inf < result.lift_low <= result.lift <= result.lift_high < np.inf
     assert result.low < result.high
+
+
+def test_evaluate_takes_the_options_of_read_log():
+    rows = frame()
+    renamed = rows.drop("probability").rename({"reward": "clicked"})
+    judged = feint.evaluate(renamed, "a", reward="clicked", probability=1 / 3)
+    assert judged.value == pytest.approx(feint.evaluate(rows, "a").value)
+
+
+def test_an_interval_that_reaches_far_to_one_side_still_shows_its_value():
+    lopsided = replace(feint.evaluate(frame(), "a"), value=1.29, low=0.36, high=137.75)
+    assert str(lopsided).startswith("value 1.3 (0.4 to 137.8)")

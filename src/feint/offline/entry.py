@@ -23,13 +23,15 @@ def evaluate(
     full_support: bool = False,
     bandwidth: float | None = None,
     cluster: str | None = None,
+    **columns: Any,
 ) -> Evaluation:
     """Estimate a policy's mean reward, and its lift over the policy that made the log.
 
-    `log` is a `Log`, or anything that `read_log` takes. `policy` is an action, `"uniform"`, a
-    mapping from action to probability, a ranked list of actions, a function `(context, actions)`
-    that returns one of those, or a `Bandit`. A trained bandit is judged frozen, on rows that it has
-    not learned from. An untrained one learns from earlier rows and is judged on later ones.
+    `log` is a `Log`, or anything that `read_log` takes, with its options as further keywords.
+    `policy` is an action, `"uniform"`, a mapping from action to probability, a ranked list of
+    actions, a function `(context, actions)` that returns one of those, or a `Bandit`.
+    A trained bandit is judged frozen, on rows that it has not learned from. An untrained one learns
+    from earlier rows and is judged on later ones.
 
     `estimator` is `auto`, `ips`, `snips`, `dm` or `dr`. `estimate_probabilities` replaces the
     logged probabilities, or stands in for missing ones. `reward_range` gives the lowest and highest
@@ -45,7 +47,7 @@ def evaluate(
     if is_bandit := isinstance(policy, Bandit):
         policy = deepcopy(policy)  # Another thread may go on teaching the original.
     options = Options(estimator, estimate_probabilities, reward_range, full_support, bandwidth)
-    source = read_log(log, known_actions=_named_actions(policy))
+    source = read_log(log, **{"known_actions": _named_actions(policy)} | columns)
     with here_or_on(cluster) as pool:
         evaluator = Evaluator(source, options, pool, dense=is_bandit)
         (judged,) = evaluator.for_policy(policy)([policy])

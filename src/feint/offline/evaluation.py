@@ -47,7 +47,8 @@ class Evaluation:
         return asdict(self) | {"slots": slots, "holdout": holdout_dict(self.holdout)}
 
     def __str__(self) -> str:
-        places = decimals(self.high - self.low)
+        width = self.high - self.low  # It may dwarf the value, which must still show.
+        places = decimals(min(width, max(abs(self.value), width / 100)))
         summary = (
             f"value {self.value:,.{places}f} ({self.low:,.{places}f} to {self.high:,.{places}f}), "
             f"lift {self.lift:+,.{places}f} ({self.lift_low:+,.{places}f} to "

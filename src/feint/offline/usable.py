@@ -24,12 +24,12 @@ def usable(batch: Batch, left_out: Counter[str]) -> Batch:
         left_out[reason] += int(unusable.sum())
         return batch.take(np.flatnonzero(~unusable)) if unusable.any() else batch
 
-    if batch.randomised is not None:
-        batch = without(~batch.randomised, _NOT_DRAWN)
     if batch.held_out is not None and batch.probabilities is not None and not batch.interval:
         batch = without(batch.held_out & (batch.probabilities == 1), _HELD_OUT)
     elif batch.held_out is not None and batch.interval:
         batch = without(batch.held_out, _HELD_OUT)
+    if batch.randomised is not None:
+        batch = without(~batch.randomised, _NOT_DRAWN)
     paged = in_pages(batch)
     left_out[_LOOSE_SLOTS] += len(batch) - len(paged)
     return _clicks_apart(paged)
