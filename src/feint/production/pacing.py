@@ -13,7 +13,9 @@ _MOST_AHEAD, _LEAST_SLACK = 0.019, 9.5
 # The controller answers within this share of the decisions so far, so the price steadies.
 _HORIZON_SHARE, _SHORTEST, _LONGEST = 0.01, 5.0, 1000.0
 _INTEGRAL_HORIZONS = 4.0  # Critical damping, where spending falls in proportion to the price.
-_MOST_CREDIT = 10.0  # Horizons. A budget that long went unused does not pay for a spree.
+# Unspent budget beyond so many horizons' is set aside, so that it does not pay for a spree. It
+# comes back over this share of the decisions so far.
+_MOST_CREDIT, _REPAYMENT_SHARE = 10.0, 0.25
 _LOWEST, _FIRST, _HIGHEST = math.log(1e-5), math.log(0.05), math.log(1e3)
 
 
@@ -62,7 +64,9 @@ class Pacer(NamedTuple):
     def after(self, cost: float, least: float, most: float) -> "Pacer":
         """`least` and `most` are the costs of the cheapest and dearest actions offered."""
         horizon, headroom = self._horizon, self._headroom
-        debt = max(self.debt + cost - self.budget, -_MOST_CREDIT * horizon * headroom - most)
+        set_aside = max(self.budget * self.decisions - self.spent + self.debt, 0.0)
+        debt = self.debt + cost - self.budget - set_aside / (1 + _REPAYMENT_SHARE * self.decisions)
+        debt = max(debt, -_MOST_CREDIT * horizon * headroom - most)
         level = self.level + debt / (headroom * horizon) / (_INTEGRAL_HORIZONS * horizon)
         totals = self.decisions + 1, self.spent + cost, self.least + least
         return Pacer(self.budget, *totals, debt, min(max(level, _LOWEST), _HIGHEST))
