@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from copy import deepcopy
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Self
 
 from feint import explorers
 from feint.bandit import Actions, Offer, Range
-from feint.bandit.driver import Driver, Progress
+from feint.bandit.driver import Progress
 from feint.bandit.engine import ESTIMATE
 from feint.bandit.prior import PriorSource, interpolated
 from feint.bandit.summary import Summary
@@ -152,12 +151,8 @@ class Bandit(Decider):
             streams, rounds = LogStreams(log, self, self._offer, self.range), self.rounds
             group = self._controls.holdout
             sums = group and holdout_sums(one for one in log if one.held_out is not None)
-            before = deepcopy(self._driver.engine)
-            try:
+            with self._undone_on_error():
                 streams.learn(progress)
-            except BaseException:
-                self._driver, self._latest = Driver(before), None
-                raise
             if group and sums:
                 group.sums = group.sums.merge(sums)
             # A new bandit keeps the log's catalogue, since it remembers names but not features.

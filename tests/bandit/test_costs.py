@@ -63,6 +63,24 @@ def test_an_ample_budget_is_not_spent_for_its_own_sake():
     assert np.mean([one.cost for one in play(bandit, 1000)[500:]]) < 2
 
 
+def test_budget_that_went_unspent_is_spent_later():
+    bandit = feint.Bandit(list(COSTS), costs=COSTS, budget=8, explorer=FAST, seed=0)
+    for _ in range(1000):
+        bandit.learn(bandit.decide(actions=["small"]), QUALITY["small"])
+    costs = [one.cost for one in play(bandit, 4000)]
+    assert bandit.pacing.spent / 5000 == pytest.approx(8, rel=0.02)
+    assert np.mean(costs[-2000:]) == pytest.approx(8, rel=0.1)
+
+
+def test_a_new_budget_or_price_list_keeps_the_other_settings():
+    bandit = feint.Bandit(list(COSTS), costs=COSTS, budget=8, holdout=0.1, explorer=FAST, seed=0)
+    play(bandit, 100)
+    bandit.budget, bandit.costs = 5, COSTS | {"large": 10}
+    with pytest.raises(ValueError, match="cheapest action costs 1"):
+        bandit.budget = 0.5
+    assert (bandit.budget, bandit.costs["large"], bandit.lift().decisions) == (5, 10, 100)
+
+
 def test_a_calls_costs_override_and_are_logged():
     bandit = feint.Bandit(list(COSTS), costs=dict.fromkeys(COSTS, 0), explorer=FAST, seed=0)
     play(bandit, 500)

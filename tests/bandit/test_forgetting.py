@@ -84,7 +84,8 @@ def test_the_default_keeps_no_context_among_its_landmarks():
 def test_what_was_learned_stays_even_through_a_rebuild(explorer, task, actions):
     bandit = feint.Bandit(actions, explorer=explorer, seed=0)
     cases.play(bandit, task, 0, 1000)
-    least = cases.play(bandit, task, 1000, 400, learn=False) - 0.05 * cases.PRIZE
+    # Swapping blurs a sharp boundary, which costs about 5% here. Learning nothing would cost 40%.
+    least = cases.play(bandit, task, 1000, 400, learn=False) - 0.1 * cases.PRIZE
     bandit = feint.Bandit.from_bytes(bandit.to_bytes())
     bandit.forget_history()
     assert cases.play(bandit, task, 1000, 400, learn=False) > least

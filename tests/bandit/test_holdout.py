@@ -3,6 +3,7 @@ import pickle
 from hashlib import blake2b
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import feint
@@ -51,6 +52,18 @@ def test_a_units_group_is_a_fixed_function_of_its_name():
     assert [make().decide(unit=str(unit)).held_out for unit in range(9)] == [
         one.held_out for one in decisions[:9]
     ]
+
+
+@pytest.mark.parametrize("dtype", ["float64", "Int64"])
+def test_a_column_of_units_may_have_gaps(dtype):
+    decisions = make().decide_many([{}] * 3, units=pd.Series([7, None, 9], dtype=dtype))
+    assert [one.unit for one in decisions] == [7, None, 9]
+
+
+def test_a_ranges_hold_out_is_left_out_as_such():
+    bandit = feint.Bandit(feint.Range(0, 1), holdout=0.2, baseline=0.5, explorer=FAST, seed=0)
+    log = [json.loads(d.to_json()) | {"reward": d.action} for d in bandit.decide_many([{}] * 200)]
+    assert "they are held out" in feint.evaluate(log, 0.7).notes[0]
 
 
 def test_without_a_baseline_the_draw_is_even():

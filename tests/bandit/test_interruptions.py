@@ -127,6 +127,19 @@ def test_a_reward_that_a_users_explorer_failed_on_can_be_given_again(monkeypatch
     assert ends[0] == ends[1]
 
 
+def test_a_batch_that_a_users_explorer_failed_on_is_not_learned_in_part(monkeypatch):
+    ours, twin = (feint.Bandit(["a", "b"], explorer=Fussy(), holdout=0.3, seed=0) for _ in "12")
+    contexts, rewards = [{"x": t} for t in range(40)], [t % 3 for t in range(40)]
+    decisions = ours.decide_many(contexts)
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="not now"):
+        patch.setattr(Fussy, "fails", staticmethod(lambda turn: turn.rounds == 25))
+        ours.learn_many(decisions, rewards)
+    assert ours.rounds == ours.lift().decisions == 0
+    ours.learn_many(decisions, rewards)
+    twin.learn_many(twin.decide_many(contexts), rewards)
+    assert not differences(ours, twin)
+
+
 def test_a_users_explorer_that_fails_in_a_replay_leaves_the_tallies_whole(monkeypatch):
     bandit = feint.Bandit(["a", "b"], explorer=Fussy(), seed=0)
     decisions, first = bandit.decide_many([{}] * 300), bandit.explorer

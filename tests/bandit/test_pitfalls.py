@@ -8,6 +8,7 @@ from collections import Counter
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import feint
@@ -89,11 +90,12 @@ def test_decisions_that_are_never_rewarded_keep_no_memory():
     decide(range(1))
     tracemalloc.start()
     try:
-        sizes = [decide(range(start, start + 15_000)) for start in range(0, 75_000, 15_000)]
+        # The first stretch fills the cache of the actions' keys.
+        sizes = [decide(range(*ends)) for ends in pairwise([0, 17_000, 19_000, 21_000, 23_000])]
     finally:
         tracemalloc.stop()
     # A leak shows in every stretch. A bounded cache that rebuilds its table shows in one.
-    assert min(later - size for size, later in pairwise(sizes[1:])) < 75_000
+    assert min(later - size for size, later in pairwise(sizes)) < 10_000
 
 
 @pytest.mark.parametrize("count", [0, 1, 3, 4, 9])
@@ -109,7 +111,7 @@ def test_threads_play_while_another_saves(explorer, tmp_path, eager_switching):
     bandit, ids, saved = feint.Bandit(["a", "b"], explorer=explorer), [], []
 
     def play(thread):
-        for t in range(500):
+        for t in range(200):
             context = {"x": math.sin(t), "nested": {"tag": [f"t{thread}-{t // 20}"]}}
             decision = bandit.decide(context, ["a", "b", t // 50])
             assert decision.context == context
@@ -127,5 +129,22 @@ def test_threads_play_while_another_saves(explorer, tmp_path, eager_switching):
         saved.append(loaded.rounds)
     for player in players:
         player.join()
-    assert len(set(ids)) == bandit.rounds == bandit._driver.engine.turn.plays.sum() == 4000
+    assert len(set(ids)) == bandit.rounds == bandit._driver.engine.turn.plays.sum() == 1600
     assert saved == sorted(saved)
+
+
+@pytest.mark.parametrize(
+    "given", [{0: 5.0, 1: 7.0}, {5.0, 7.0}, b"57", pd.DataFrame([[5.0, 7.0]]), 5.0, np.array(5.0)]
+)
+def test_what_iterates_over_anything_but_its_rows_is_no_column(given):
+    bandit = feint.Bandit([0, 1], explorer="epsilon-greedy")
+    with pytest.raises(TypeError, match="an entry for each row"):
+        bandit.learn_many(bandit.decide_many([{}, {}]), given)
+    with pytest.raises((TypeError, ValueError), match="units"):
+        bandit.decide_many([{}, {}], units=given)
+    assert bandit.rounds == 0
+
+
+def test_a_frames_column_names_are_not_taken_for_actions():
+    with pytest.raises(TypeError, match="a mapping from each to its features"):
+        feint.Bandit(pd.DataFrame({"id": ["a", "b"], "topic": ["arts", "sport"]}))

@@ -103,6 +103,7 @@ def test_exactly_the_pages_that_the_bars_allow_are_drawn():
     ("given", "words"),
     [
         ({}, "needs k"),
+        ({"k": ["a", "b"]}, "actions=actions"),
         ({"slots": 2}, "slots is 2"),
         ({"slots": [{}], "k": 2}, "k is 2, but there are 1"),
         ({"slots": [{"barred": "a"}]}, "bars 'a'"),

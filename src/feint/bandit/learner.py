@@ -4,7 +4,8 @@ import os
 import reprlib
 import threading
 import weakref
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from datetime import datetime, timedelta
 from math import inf, isfinite
@@ -23,7 +24,7 @@ from feint.bandit.interrupts import uninterrupted
 from feint.bandit.offer import Action, Actions, Offer, read_offer
 from feint.bandit.prior import PriorSource, with_prior
 from feint.bandit.provenance import Provenance
-from feint.bandit.rewards import checked_number, checked_reward, checked_rewards
+from feint.bandit.rewards import checked_number, checked_reward, checked_rewards, column
 from feint.bandit.stream import Stream
 from feint.bandit.summary import Summary, summarise
 from feint.bandit.waiting import Waiting, seconds_of
@@ -207,18 +208,24 @@ class Learner:
 
     def learn_many(self, decisions: Iterable[Decision], rewards: Iterable[float]) -> None:
         """`learn` on each pair. If one is refused, none is learned."""
-        decisions = list(decisions)
-        rewards = rewards.tolist() if isinstance(rewards, np.ndarray) else list(rewards)
-        if len(decisions) != len(rewards):
-            raise ValueError(
-                f"There are {len(decisions)} decisions but {len(rewards)} rewards. Give one each."
-            )
-        rewards = checked_rewards(decisions, rewards)
+        decisions = column("decisions", decisions)
+        rewards = checked_rewards(decisions, column("rewards", rewards))
         with self._lock, uninterrupted():
-            self._driver.learn_many(decisions, rewards)
+            # Only Python can fail once the input is checked, as a user's explorer may.
+            with self._undone_on_error() if self._driver.plain else nullcontext():
+                self._driver.learn_many(decisions, rewards)
             if self._notes_rewards:
                 for decision, reward in zip(decisions, rewards, strict=True):
                     self._note(decision, reward)
+
+    @contextmanager
+    def _undone_on_error(self) -> Iterator[None]:
+        before = deepcopy(self._driver.engine)
+        try:
+            yield
+        except BaseException:
+            self._driver, self._latest = Driver(before), None
+            raise
 
     def run(self, stream: Stream, progress: Progress | None = None) -> None:
         """Play a task or learn a log in one compiled loop, exactly as single calls would."""

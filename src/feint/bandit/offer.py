@@ -77,10 +77,15 @@ def _named(*given: Any) -> Offer:
     return Offer(struct.pack(f"{len(keys)}q", *keys), actions, positions, None)
 
 
+def is_frame(value: Any) -> bool:
+    """A data frame iterates over its columns, which is never what its giver meant."""
+    return hasattr(type(value), "columns")
+
+
 def read_offer(actions: Actions, standing: Offer | None = None) -> Offer:
     """Check `actions`. Those given by name alone take their features from the `standing` offer."""
     if type(actions) not in (list, dict) and (
-        isinstance(actions, str | bytes) or not isinstance(actions, Iterable)
+        isinstance(actions, str | bytes) or is_frame(actions) or not isinstance(actions, Iterable)
     ):
         raise TypeError(
             f"actions is {reprlib.repr(actions)}, but must be a list of actions, or a mapping from "

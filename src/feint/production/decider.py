@@ -14,7 +14,9 @@ from feint.bandit.decisions import Decisions
 from feint.bandit.driver import Driver
 from feint.bandit.engine import DRAW, DRAW_BEST, LOOK
 from feint.bandit.lift import Lift
+from feint.bandit.offer import is_frame
 from feint.bandit.ranges import Range
+from feint.bandit.rewards import column
 from feint.bandit.waiting import seconds_of
 from feint.features import Context, Row, read_context, read_rows
 from feint.features.reader import read_unusual
@@ -82,9 +84,24 @@ class Decider(Learner):
     def costs(self) -> dict[Action, float]:
         return dict(self._controls.costs)
 
+    @costs.setter
+    def costs(self, costs: Mapping[Any, float] | None) -> None:
+        self._change(costs=costs)
+
     @property
     def budget(self) -> float | None:
         return self._controls.pacer.budget if self._controls.pacer else None
+
+    @budget.setter
+    def budget(self, budget: float | None) -> None:
+        self._change(budget=budget)
+
+    def _change(self, **changed: Any) -> None:
+        with self._lock:
+            kept = {
+                name: getattr(self, name) for name in ("holdout", "baseline", "costs", "budget")
+            }
+            self.configure(**kept | changed)
 
     @property
     def pacing(self) -> Pacer | None:
@@ -134,7 +151,7 @@ class Decider(Learner):
         self,
         context: Context = None,
         actions: Actions | Offer | None = None,
-        *,
+        # Meant as keywords. Python would look up the default of each keyword-only one in a dict.
         explore: bool = True,
         time: float | datetime | None = None,
         unit: Unit | None = None,
@@ -316,13 +333,10 @@ def refuse_bounds(actions: Any) -> None:
 
 
 def _each(name: str, given: Any, count: int) -> list[Any]:
-    if hasattr(given, "columns"):
-        return [row[2] for row in read_rows(given)]
-    if isinstance(given, str) or not hasattr(given, "__len__"):
-        raise TypeError(f"{name} is {reprlib.repr(given)}, but must have an entry for each row.")
-    if len(given) != count:
-        raise ValueError(f"There are {count} contexts but {len(given)} {name}. Give one each.")
-    return given.tolist() if isinstance(given, np.ndarray) else list(given)
+    entries = [row[2] for row in read_rows(given)] if is_frame(given) else column(name, given)
+    if len(entries) != count:
+        raise ValueError(f"There are {count} contexts but {len(entries)} {name}. Give one each.")
+    return entries
 
 
 def _by_row(call: Callable[..., Any], *columns: Sequence[Any]) -> list[Any]:

@@ -23,6 +23,11 @@ def checked_unit(unit: Any) -> Unit | None:
         return str(unit)
     if isinstance(unit, Integral) and not isinstance(unit, bool):
         return int(unit)
+    # A column of ids with gaps has NaN for those, and floats for integers.
+    if isinstance(unit, float) and (unit != unit or (unit.is_integer() and abs(unit) < 2**53)):
+        return int(unit) if unit == unit else None
+    if type(unit).__name__ == "NAType":
+        return None
     raise TypeError(
         f"unit is {reprlib.repr(unit)}, but must be an id: a string that is not empty, or an "
         "integer. If it is not known, give None."

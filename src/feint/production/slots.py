@@ -34,6 +34,11 @@ class Slot(NamedTuple):
 
 
 def read_slots(k: int | None, slots: Any, offer: Offer) -> list[Slot]:
+    if isinstance(k, Collection):
+        raise TypeError(
+            f"k is {reprlib.repr(k)}, but must be the number of slots. Name the others, as in "
+            "rank(context, actions=actions, slots=slots)."
+        )
     if slots is None:
         if k is None:
             raise TypeError("rank needs k, the number of slots, or else a list of slots.")
