@@ -95,6 +95,7 @@ SHAPES = {
 def price_case(shape, price, runs):
     """The estimate is for a window about `price`. Coverage is of that, and of `price` itself."""
     rng, found, reach = np.random.default_rng(0), [], 0.5 * PRICE_ROWS ** (-1 / 3)
+    reach = np.clip(1 - price, reach / 2, reach)
     truths = shape(np.linspace(price - reach, min(price + reach, 1), 1001)).mean(), shape(price)
     for _ in range(runs):
         explores = rng.random(PRICE_ROWS) < 0.5

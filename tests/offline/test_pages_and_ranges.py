@@ -149,6 +149,13 @@ def test_a_bandwidth_gives_the_value_of_an_even_draw_from_its_window():
     assert "within 15 of" in result.notes[-1]
 
 
+def test_the_default_window_narrows_at_an_end_of_the_range():
+    rows = [{"action": at, "reward": at, "probability": 1} for at in np.linspace(0, 1, 1000)]
+    log = feint.read_log(rows, actions=feint.Range(0, 1))
+    values = [feint.evaluate(log, at).value for at in (0, 0.03, 0.5)]
+    assert values == pytest.approx([0.0125, 0.03, 0.5], abs=0.001)
+
+
 def test_a_part_of_the_range_that_was_never_tried_could_earn_anything():
     result = feint.evaluate(Log([priced(low=30.0)]), "uniform")
     assert result.unsupported == pytest.approx(0.5, abs=0.01) and result.high - result.low > 20

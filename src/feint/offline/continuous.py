@@ -52,10 +52,12 @@ def densities_of(rows: Rows, policy: Any, bandwidth: float | None) -> Densities:
     # At this rate the window's bias shrinks as fast as the noise, even where rewards have a kink.
     reach = bandwidth or float(f"{(high - low) / 2 * rows.total ** (-1 / 3):.2g}")
     centres, actions = np.array(answers, float), logged_actions(rows)
-    starts, ends = np.maximum(centres - reach, low), np.minimum(centres + reach, high)
+    # A window that an end cuts off is biased by the reward's slope, so it narrows there.
+    reaches = bandwidth or np.minimum(centres - low, high - centres).clip(reach / 2, reach)
+    starts, ends = np.maximum(centres - reaches, low), np.minimum(centres + reaches, high)
     note = (
-        f"The estimate is for an even draw within {reach:g} of the policy's action, inside the "
-        "range. Set that distance with bandwidth (--bandwidth)."
+        f"The estimate is for an even draw within {reach:g} of the policy's action, or less "
+        "near an end of the range. Set that distance with bandwidth (--bandwidth)."
     )
     return Densities(((starts <= actions) & (actions <= ends)) / (ends - starts), (note,))
 
