@@ -26,7 +26,7 @@ def play(contexts, rewards, seed):
     actions = range(rewards.shape[1])
     stream = Stream.task(read_block(contexts), actions, rewards, [read_offer(actions)])
     Learner(seed=seed).run(stream)
-    return stream.chosen_columns()
+    return stream.columns[stream.chosen_places()]
 
 
 @numba.njit

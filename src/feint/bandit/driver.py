@@ -15,8 +15,7 @@ from feint.bandit.decisions import Decisions, Drawn
 from feint.bandit.engine import DONE, DRAW, INFINITE, MAINTAIN, NOT_READY, UNFAMILIAR, Engine
 from feint.bandit.header import Header
 from feint.bandit.interrupts import uninterrupted
-from feint.bandit.offer import Offer
-from feint.bandit.offer_features import NO_FEATURES
+from feint.bandit.offer import NO_FEATURES, Offer
 from feint.bandit.stream import Stream
 from feint.compiled.kernels import bind
 from feint.features import Row, context_of, refuse_infinite

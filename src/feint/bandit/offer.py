@@ -7,17 +7,20 @@ from collections.abc import Collection, Iterable, Mapping
 from enum import Enum
 from functools import lru_cache
 from itertools import islice
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from feint.bandit.offer_features import NO_FEATURES, read_features
 from feint.features import Context, Row, context_of
 from feint.features.keys import action_key
+from feint.features.rows import read_again
 from feint.models import MAX_ACTIONS
 
 Action: TypeAlias = str | int
 Actions: TypeAlias = Iterable[Action] | Mapping[Any, Context]
+NO_FEATURES: Row = (b"", b"", {})
+_latest: dict[Any, Row] = {}
 
 
 class Offer(NamedTuple):
@@ -77,6 +80,16 @@ def _named(*given: Any) -> Offer:
     return Offer(struct.pack(f"{len(keys)}q", *keys), actions, positions, None)
 
 
+def _features(actions: tuple[Any, ...], given: Mapping[Any, Context]) -> tuple[Row, ...] | None:
+    """Each action's row, or None if all are empty. An action that is as it was in the last round
+    gets the same row again, so that decisions that wait for rewards share one copy."""
+    global _latest
+    features, earlier = list(map(given.__getitem__, actions)), list(map(_latest.get, actions))
+    rows = read_again(features, earlier, lambda at: f"Action {actions[at]!r}: ")
+    _latest = dict(zip(actions, rows, strict=True))
+    return tuple(rows) if any(map(itemgetter(1), rows)) else None
+
+
 def is_frame(value: Any) -> bool:
     """A data frame iterates over its columns, which is never what its giver meant."""
     return hasattr(type(value), "columns")
@@ -97,7 +110,7 @@ def read_offer(actions: Actions, standing: Offer | None = None) -> Offer:
     except TypeError:  # Not hashable, or not an action: say which.
         offer = _named(*map(_plain, given))
     if type(actions) is not list and isinstance(actions, Mapping):
-        return Offer(*offer[:3], read_features(offer.actions, actions))
+        return Offer(*offer[:3], _features(offer.actions, actions))
     if standing and standing.features:
         places, rows = map(standing.positions.get, offer.actions), standing.features
         features = tuple(NO_FEATURES if place is None else rows[place] for place in places)

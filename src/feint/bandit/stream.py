@@ -113,10 +113,6 @@ class Stream(Part):
         """For each round played, where the action chosen is among those of all the offers."""
         return self.offer_starts[self.offer_of[self.order]] + self.positions
 
-    def chosen_columns(self) -> Ints:
-        """For each round of a task that has been played, the index of the action chosen."""
-        return self.columns[self.chosen_places()]
-
     @kernel
     def look_ahead(self, t: int) -> None:
         """Shuffled rows lie far apart in memory, so each is sent for some rounds early."""
