@@ -3,6 +3,7 @@
 from typing import Any
 
 import llvmlite.binding as llvm
+from llvmlite import ir
 from numba.core import codegen
 
 # LLVM simplifies a function again in each caller that takes it in, which for a long one costs
@@ -44,6 +45,15 @@ class Program(Callee):
                 function.linkage = llvm.Linkage.internal
         self._optimize_final_module()
         self._finalize_final_module()
+
+    def _get_module_for_linking(self) -> Any:
+        """The cache keeps this beside the machine code, and each start parses it. Nothing links
+        to an entry point, so the names of its functions are enough."""
+        names = ir.Module()
+        for function in self.get_defined_functions():
+            stub = ir.Function(names, ir.FunctionType(ir.VoidType(), []), function.name)
+            ir.IRBuilder(stub.append_basic_block()).ret_void()
+        return llvm.parse_assembly(str(names))
 
     def _optimize_final_module(self) -> None:
         passes, builder = self.codegen._module_pass_manager()

@@ -4,7 +4,6 @@ Kernels run without numba's runtime. They cannot allocate, and in return count n
 `fastmath` is off, so a kernel gives the same bits wherever it is inlined.
 """
 
-import gc
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -13,6 +12,7 @@ import numba
 from numba.core import compiler, registry, typed_passes, types, untyped_passes
 from numba.core.compiler_machinery import PassManager
 
+from feint.collector import no_collections
 from feint.compiled.cache import KernelCache
 from feint.compiled.libraries import Callee, Program
 from feint.compiled.lowering import KernelLowering
@@ -72,13 +72,8 @@ class _EntryCompiler(_Compiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         self.state.library = Program(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
-        collecting = gc.isenabled()
-        gc.disable()  # Collections would scan the compiler's many objects again and again.
-        try:
+        with no_collections():
             return super().compile_extra(function)
-        finally:
-            if collecting:
-                gc.enable()
 
 
 @cache

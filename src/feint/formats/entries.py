@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from feint.compiled import kernel
@@ -13,7 +14,7 @@ from feint.formats.vw_text import parse_features
 
 class Entries(NamedTuple):
     """Row `i` has the values from `starts[i]` to `starts[i + 1]`, and its keys there too, unless
-    all rows share theirs. In a batch with entries, a context may still be a line of VW's text."""
+    all rows share theirs. In a batch with entries, a context may be packed, or a line of VW's text."""
 
     keys: Integers
     values: Floats
@@ -53,7 +54,17 @@ class Entries(NamedTuple):
         return Block(*self, lambda row: self.parsed(contexts[row]))
 
     @staticmethod
+    def packed(contexts: list[Any]) -> list[Any]:
+        """Few are needed again, and as bytes they cost far less to keep, sort and free."""
+        try:
+            return list(map(msgspec.msgpack.encode, contexts))
+        except OverflowError:  # JSON's integers have no limit.
+            return contexts
+
+    @staticmethod
     def parsed(context: Any) -> Any:
+        if type(context) is bytes:
+            return msgspec.msgpack.decode(context)
         return parse_features(context.partition("|")[2]) if type(context) is str else context
 
 

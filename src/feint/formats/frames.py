@@ -1,6 +1,5 @@
 """Sources with types of their own: data frames, Parquet, Arrow, mappings and JSON."""
 
-import gc
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from pathlib import Path
@@ -10,13 +9,14 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from feint.collector import no_collections
 from feint.formats.files import from_json, open_text, text_blocks
 from feint.formats.messages import place, quoted
 from feint.formats.sheet import Sheet
 
 CELLS_PER_SHEET = 1 << 20
 RECORDS_PER_SHEET = 4096
-_BLOCK_CHARACTERS = 1 << 20
+_BLOCK_CHARACTERS = 1 << 18  # Its objects then fit the processor's cache.
 _OBJECTS = msgspec.json.Decoder(dict[str, Any])
 _ROW_GROUP = 122_880  # as Polars and DuckDB write them
 _MOST_SHEETS_PER_READ = 32
@@ -100,20 +100,16 @@ def json_line_sheets(path: Path) -> Iterator[Sheet]:
             filled = {number: line for number, line in lines if line.strip()}
             records = [_json_object(line, path, number) for number, line in filled.items()]
             numbers = np.array(list(filled), np.int64)
-        yield Sheet(records, str(path), "line", numbers)
+        yield Sheet(records, str(path), "line", numbers, from_json=True)
 
 
 def _json_objects(block: str) -> list[dict[str, Any]]:
     """Empty if any is faulty. JSON has no cycles, and looking for them would double the time."""
-    collecting = gc.isenabled()
     try:
-        gc.disable()
-        return _OBJECTS.decode_lines(block)
+        with no_collections():
+            return _OBJECTS.decode_lines(block)
     except (msgspec.DecodeError, RecursionError):
         return []
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def _json_object(line: str, path: Path, number: int) -> dict[str, Any]:

@@ -98,7 +98,9 @@ class LogStreams:
         batch = self._respelled(batch)
         if isinstance(batch.contexts, list) and not batch.entries:
             read = _read_contexts(batch)
-            batch = replace(batch, entries=Entries.of(read.keys, read.values, read.starts))
+            entries = Entries.of(read.keys, read.values, read.starts)
+            contexts = Entries.packed(batch.contexts) if batch.from_json else batch.contexts
+            batch = replace(batch, contexts=contexts, entries=entries)
         if batch.ids and re.match(DECISION_ID, batch.ids[0] or ""):
             self._provenance = None  # It is to be as if they had been learned live.
         if self._provenance:

@@ -22,7 +22,7 @@ def sorted_actions(actions: Sequence[Action] | set[Action]) -> list[Action]:
 
 def take_contexts(contexts: Contexts, rows: Integers) -> Contexts:
     if isinstance(contexts, list):
-        return [contexts[row] for row in rows.tolist()]
+        return list(map(contexts.__getitem__, rows.tolist()))
     return contexts[rows] if contexts.width else pl.DataFrame(height=len(rows))
 
 

@@ -1,6 +1,5 @@
 """A cb log in Vowpal Wabbit's text, a block of lines at a time."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -21,16 +20,17 @@ from feint.formats.vw_scanner import TAGGED, UNUSUAL, VwScanner
 from feint.formats.vw_text import split_line
 
 BLOCK_CHARACTERS = 1 << 21
-# The action of a line's only label, or else all that comes before its features.
-_HEAD = re.compile(r"\n(?:([0-9]+):[^ \t|\n]* (?:'[^ \t|\n]* |[^ \t|\n]*)\||([^|\n]*\|?))")
 
 
 def highest_action(path: Path) -> int:
     """A cb log has the actions 1 to K. It does not give K, so that is the highest in any label."""
-    words: set[str] = set()
+    scanner, words = VwScanner(), set[str]()
     for block in text_blocks(path, BLOCK_CHARACTERS):
-        for action, head in set(_HEAD.findall("\n" + block)):
-            words.update(entry.partition(":")[0] for entry in split_line(0, head).label or [action])
+        scanner.scan(block, labels_only=True)
+        words.add(str(scanner.actions[scanner.kinds != UNUSUAL].max(initial=0)))
+        others = np.flatnonzero(scanner.kinds == UNUSUAL).tolist()
+        for head in {"".join(scanner.line(at).partition("|")[:2]) for at in others}:
+            words.update(entry.partition(":")[0] for entry in split_line(0, head).label)
     found = [n for n in map(whole_number, words) if isinstance(n, int) and n <= MOST_ACTIONS]
     return max(found, default=0)
 
@@ -40,7 +40,7 @@ def cb_batches(path: Path, offer: Offer, notes: Notes) -> Iterator[Batch]:
     scanner, skipped, first = VwScanner(), Skipped(UNLABELLED), 1
     for block in text_blocks(path, BLOCK_CHARACTERS):
         lines = block.split("\n")[:-1]
-        scanner.scan(block.encode(), len(lines))
+        scanner.scan(block)
         others = np.flatnonzero(scanner.kinds == UNUSUAL).tolist()
         singles = ([split_line(first + at, lines[at])] for at in others if lines[at].strip())
         events = [

@@ -28,6 +28,7 @@ _SEARCHED = 256  # A category's name is looked for among at most this many earli
 class VwScanner(Part):
     """By line: its `kinds` and its label. Entries are those of the usual lines, in their order."""
 
+    bounds: Ints  # Where each line starts in `utf8`, and where the last one ends.
     kinds: Ints
     actions: Ints
     costs: Floats
@@ -46,31 +47,36 @@ class VwScanner(Part):
         self.powers = np.array([float(10**power) for power in range(_EXACT_POWER + 1)])
         self.words_code = text_code(np.frombuffer(WORDS.encode(), np.uint8))
 
-    def scan(self, text: bytes, lines: int) -> None:
-        """Every line of `text` ends in a newline."""
+    def scan(self, block: str, labels_only: bool = False) -> None:
+        """Every line of `block` ends in a newline."""
+        self.utf8 = block.encode()
+        text = np.frombuffer(self.utf8, np.uint8)
+        self.bounds = np.r_[0, np.flatnonzero(text == _NEWLINE) + 1]
+        lines = len(self.bounds) - 1
         self.kinds, self.actions = np.zeros((2, lines), np.int64)
         self.costs, self.chances = np.zeros((2, lines))
         self.starts = np.zeros(lines + 1, np.int64)
         # A feature takes two bytes or more. Pages that stay unused take no memory.
         self.keys, self.values = np.empty(len(text) // 2, np.int64), np.empty(len(text) // 2)
-        self._lines(np.frombuffer(text, np.uint8))
+        self._lines(text, labels_only)
+
+    def line(self, index: int) -> str:
+        return self.utf8[self.bounds[index] : self.bounds[index + 1] - 1].decode()
 
     @kernel
-    def _lines(self, text: Any) -> None:
-        at = usual = 0
+    def _lines(self, text: Any, labels_only: bool) -> None:
+        usual = 0
         for line in range(len(self.kinds)):
-            end = self._label(text, at, line)
-            end = self._features(text, end) if end >= 0 else -1
-            if end >= 0 and not self._has_clash():
-                first, at = self.starts[usual], end
+            bar = self._label(text, self.bounds[line], line)
+            if bar >= 0 and labels_only:
+                continue
+            if bar >= 0 and self._features(text, bar) >= 0 and not self._has_clash():
+                first = self.starts[usual]
                 usual += 1
                 count = self.items.lay_out(self.keys[first:], self.values[first:])
                 self.starts[usual] = first + count
             else:
                 self.kinds[line] = UNUSUAL
-            while text[unsigned(at)] != _NEWLINE:
-                at += 1
-            at += 1
 
     @kernel
     def _label(self, text: Any, at: int, line: int) -> int:
