@@ -191,8 +191,8 @@ def test_the_report_names_tables_and_margins_and_calls_a_tie_a_tie():
     tables = [table("easy", 0.3), table("hard", -0.1), table("close", 0.001)]
     clear, close = Comparison(tables), Comparison(tables[2:])
     text = " ".join(re.sub("<.*?>", "", comparison_page(clear)).split())
-    assert "Won 1: easy (+0.300 ± 0.013) Lost 1: hard (-0.100 ± 0.013) Tied 1: close" in text
-    assert "which is 0.0670 ± 0.0130 more than two, beyond chance" in text
+    assert "Won 1: easy (+0.300 ± 0.024) Lost 1: hard (-0.100 ± 0.024) Tied 1: close" in text
+    assert "which is 0.0670 ± 0.0238 more than two, beyond chance" in text
     assert close.conclusion().startswith("one and two tie for first place")
     assert "earned the most" not in comparison_page(close)
 
@@ -206,3 +206,13 @@ def test_the_command_prints_and_writes_the_same_figures(tmp_path):
     best = result["explorers"][0]
     shown = CliRunner().invoke(app, arguments).stdout
     assert f"{best['mean_reward']:.3f} ± {best['high'] - best['mean_reward']:.3f}" in shown
+
+
+def test_a_margin_is_a_tie_just_when_its_interval_holds_zero():
+    noise, verdicts = np.array([[-0.01], [0.0], [0.01]]), set()
+    for lead in np.linspace(0.01, 0.1, 10):
+        table = TableScores.of("table", {"one": lead + noise, "two": 0 * noise})
+        margin = Comparison([table]).margin("one", "two")
+        assert margin.verdict == (margin.overall.low > 0)
+        verdicts.add(margin.verdict)
+    assert verdicts == {0, 1}

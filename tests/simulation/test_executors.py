@@ -52,8 +52,8 @@ def test_a_script_without_a_main_guard_runs_its_own_explorer(tmp_path):
         "class Even(feint.explorers.Explorer):\n"
         "    def distribute(self, turn):\n"
         "        turn.probabilities[: turn.offered] = 1 / turn.offered\n"
-        "means = feint.compare('iris', [Even(), 'uniform'], seeds=2, workers=2).means()\n"
-        "print(*means[0])\n"
+        "for workers in (1, 2):\n"  # The first compiles, so that each worker need not.
+        "    print(feint.compare('iris', Even(), seeds=2, workers=workers).means()[0, 0])\n"
     )
     printed = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
     uniform = feint.compare("iris", "uniform", seeds=2, workers=1).means()[0, 0]

@@ -1,6 +1,7 @@
 """The result of a comparison: scores by table, and what they add up to."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import permutations
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import polars as pl
 
 from feint.compiled import Floats2, Ints2
 from feint.models._catalogue import unknown
-from feint.simulation.scores import Score, TableScores, verdict
+from feint.simulation.scores import SIGNIFICANCE, Score, TableScores, verdict
 
 
 class Record(NamedTuple):
@@ -21,7 +22,10 @@ class Record(NamedTuple):
 
 
 class Margin(NamedTuple):
-    """How much more one explorer earned than another: overall, and on the tables by verdict."""
+    """How much more one explorer earned than another: overall, and on the tables by verdict.
+
+    Its intervals have the test's level, so a tie is a margin whose interval holds 0.
+    """
 
     overall: Score
     verdict: int  # on `overall`, by the test that decides a table
@@ -76,12 +80,13 @@ class Comparison:
         gaps = np.array([table.rewards[one] - table.rewards[other] for table in self.tables])
         verdicts, by_seed = self.verdicts()[:, one, other], gaps.mean(axis=0)
         order = np.argsort(-np.abs(gaps.mean(axis=1)), kind="stable").tolist()
+        score = partial(Score.of, confidence=1 - SIGNIFICANCE)
         won, lost, tied = (
-            [(self.tables[at].name, Score.of(gaps[at])) for at in order if verdicts[at] == outcome]
+            [(self.tables[at].name, score(gaps[at])) for at in order if verdicts[at] == outcome]
             for outcome in (1, -1, 0)
         )
         overall = verdict(by_seed) if len(self.seeds) > 1 else bool(won) - bool(lost)
-        return Margin(Score.of(by_seed), overall, won, lost, tied)
+        return Margin(score(by_seed), overall, won, lost, tied)
 
     def leaders(self) -> list[str]:
         """The explorer that earned the most, and then those that tie with it."""
@@ -99,7 +104,7 @@ class Comparison:
             return (
                 f"{', '.join([first, *tied[:-1]])} and {tied[-1]} tie for first place. {first} "
                 f"earned {scores[first]} a round, and its lead over {tied[0]}, "
-                f"{self.margin(first, tied[0]).overall}, could be chance."
+                f"{self.margin(first, tied[0]).overall}, could be chance. More seeds may settle it."
             )
         return (
             f"{first} earned the most: {scores[first]} a round, which is "

@@ -19,18 +19,18 @@ CURVE_SHARES = np.geomspace(0.01, 1.0, 60)
 
 
 class Score(NamedTuple):
-    """A mean over seeds, and its 95% interval. One seed gives no interval."""
+    """A mean over seeds, and its interval. One seed gives no interval."""
 
     mean: float
     low: float | None
     high: float | None
 
     @classmethod
-    def of(cls, by_seed: Floats) -> Self:
+    def of(cls, by_seed: Floats, confidence: float = CONFIDENCE) -> Self:
         mean, count = float(by_seed.mean()), len(by_seed)
         if count < 2:
             return cls(mean, None, None)
-        reach = float(stdtrit(count - 1, (1 + CONFIDENCE) / 2) * _standard_error(by_seed))
+        reach = float(stdtrit(count - 1, (1 + confidence) / 2) * _standard_error(by_seed))
         return cls(mean, mean - reach, mean + reach)
 
     def __str__(self) -> str:
