@@ -1,4 +1,5 @@
 import errno
+import io
 import json
 import os
 import sys
@@ -119,3 +120,12 @@ def test_simulate_keeps_the_bandit_that_it_saves_over(run):
 
 def test_the_version_is_printed(run):
     assert run("--version")[:2] == (0, f"feint {feint.__version__}\n")
+
+
+def test_names_are_printed_in_any_encoding(run, tmp_path, monkeypatch):
+    (tmp_path / "log.csv").write_text("action,click\n東京,1\nOslo,0\n", "utf-8")
+    run(f"{FIT} --explorer epsilon-greedy")
+    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert run("inspect m.feint")[0] == 0
+    out.flush()
+    assert rb"\u6771\u4eac" in out.buffer.getvalue()

@@ -1,5 +1,6 @@
 """Times, counts, and the order in which a log is learned."""
 
+import json
 import tracemalloc
 from datetime import UTC, date, datetime
 
@@ -56,12 +57,12 @@ def test_the_order_is_the_same_in_memory_and_on_disk(monkeypatch, times):
 
 
 def test_memory_does_not_grow_with_the_log(monkeypatch):
-    monkeypatch.setattr(ordering, "RUN_BYTES", 1 << 20)
-    monkeypatch.setattr(ordering, "FAN_IN", 8)
+    monkeypatch.setattr(ordering, "RUN_BYTES", 1 << 19)
+    monkeypatch.setattr(ordering, "FAN_IN", 4)
     peaks = []
-    for rows in (100_000, 400_000):
+    for rows in (30_000, 120_000):
         tracemalloc.start()
-        with InOrder(numbered(rows, 4000)) as batches:
+        with InOrder(numbered(rows, 2000)) as batches:
             assert sum(map(len, batches)) == rows
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
@@ -168,3 +169,15 @@ def test_a_bad_count_is_refused(views, total):
 def test_a_bad_probability_for_all_rows_is_refused(probability):
     with pytest.raises((TypeError, ValueError), match="probability is"):
         read_log([{"action": "a", "reward": 1}], probability=probability)
+
+
+@pytest.mark.parametrize("serial", [7, 10**30])
+def test_json_lines_teach_what_their_mappings_do(serial, tmp_path):
+    rows = [
+        {"user": {"tags": ["é", f"t{n % 3}"], "at": [n % 5, 0.5]}, "serial": serial, "gap": None}
+        | {"action": n % 2, "reward": n % 2 == n % 3}
+        for n in range(3000)
+    ]
+    (path := tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    read, given = (feint.Bandit(explorer="epsilon-greedy").fit(one) for one in (path, rows))
+    assert read.summary().features and read.summary() == given.summary()

@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from feint.formats import builtin_tables, read_table
+from feint.formats import builtin_tables, read_log, read_table
 
 ROWS = [{"x": 1.5, "y": 10}, {"x": None, "y": 9}, {"x": 3.0, "y": 10}]
 
@@ -165,3 +165,22 @@ def test_arff_keeps_what_is_quoted(tmp_path):
     head = "@relation r\n@attribute note string\n@attribute kind {x,y}\n@data\n"
     table = read_table(write(tmp_path, "t.arff", head + "'5% {off}, it\\'s',x\n'?',y\n?,y\n, x\n"))
     assert table.contexts["note"].to_list() == ["5% {off}, it's", "?", None, None]
+
+
+@pytest.mark.parametrize("as_source", [list, pl.DataFrame])
+def test_decimals_stored_as_strings_get_a_note_and_ids_do_not(as_source, caplog):
+    rows = [
+        {"price": f"{n / 4:g}", "zip": f"{n:05}", "release": f"{n % 3}.0", "action": n % 2}
+        for n in range(30)
+    ]
+    read_table(as_source(rows), label="action")
+    read_log(as_source([row | {"reward": 1} for row in rows]))
+    assert [" strings in 'price', so " in note for note in caplog.messages] == [True, True]
+
+
+def test_a_label_that_seldom_repeats_gets_a_note(caplog):
+    rows = [{"price": n / 4, "shelf": n % 25} for n in range(60)]
+    read_table(rows, label="shelf")
+    assert not caplog.messages
+    read_table(rows, label="price")
+    assert "has 60 labels in 60 rows" in caplog.text

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import sys
 from importlib import import_module
@@ -45,6 +46,8 @@ for found in iter_modules(commands.__path__):
 def main() -> None:
     """Run a command. A user's mistake ends in one message and status 2."""
     logging.basicConfig(format="%(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the output's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Collecting numba's and Polars' objects on the way out would take a tenth of a second.
     atexit.register(gc.freeze)
     gc.set_threshold(500_000)  # Nor is there any garbage among the modules while they load.

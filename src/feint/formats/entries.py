@@ -14,7 +14,7 @@ from feint.formats.vw_text import parse_features
 
 class Entries(NamedTuple):
     """Row `i` has the values from `starts[i]` to `starts[i + 1]`, and its keys there too, unless
-    all rows share theirs. In a batch with entries, a context may be packed, or a line of VW's text."""
+    all rows share theirs. Beside entries, a context may be packed, or a line of VW's text."""
 
     keys: Integers
     values: Floats

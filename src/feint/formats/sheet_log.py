@@ -12,6 +12,7 @@ from feint.formats.log import Batch, Interval, Offer
 from feint.formats.messages import Lookalikes, Notes, quoted
 from feint.formats.offers import row_costs, row_distributions, row_offers, row_ranges
 from feint.formats.sheet import Sheet, merge_equal, spell_integers, whole_number
+from feint.formats.slips import note_quoted_numbers
 from feint.formats.table import Action, Contexts, Floats, Integers
 from feint.formats.times import DECISION_ID, column_seconds, required_seconds
 
@@ -69,7 +70,7 @@ class SheetLog:
 
     def __init__(self, sheets: Callable[[], Iterator[Sheet]], roles: Roles, notes: Notes) -> None:
         self._sheets = sheets
-        self._roles = roles
+        self._roles, self._notes = roles, notes
         self._lookalikes = Lookalikes(notes)
         known = roles.catalogue.actions if roles.catalogue else roles.known
         self._spellings: dict[Action | None, Action] = {str(action): action for action in known}
@@ -93,6 +94,7 @@ class SheetLog:
             }
             if with_probabilities is None:
                 with_probabilities = batch.probabilities is not None
+                note_quoted_numbers(batch.contexts, sheet.source, self._notes)
             if with_probabilities != (batch.probabilities is not None):
                 raise ValueError(
                     f"{batch.where(0)}: some rows have a probability and others have none. Fill "

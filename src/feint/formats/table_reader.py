@@ -11,6 +11,7 @@ from feint.formats.builtin import builtin_tables, load_builtin
 from feint.formats.libsvm import read_libsvm
 from feint.formats.messages import Lookalikes, Notes, Skipped, listed
 from feint.formats.sheet import Sheet, typed_names
+from feint.formats.slips import note_quoted_numbers, note_rare_classes
 from feint.formats.sources import Source
 from feint.formats.table import Action, Contexts, Floats, Table
 from feint.formats.table_builders import labelled_table, ranking_table
@@ -75,16 +76,20 @@ def read_table(
         else:
             columns.add(sheet, names=(query, "query"), numbers=[target])
 
+    contexts = columns.contexts()
+    note_quoted_numbers(contexts, name, notes)
     if rewards is not None:
         if len(rewards) < 2:
             raise ValueError(f"rewards names {len(rewards)} columns. Name one for each action.")
-        return Table(name, columns.contexts(), list(rewards), rewards=np.vstack(columns.paid))
+        return Table(name, contexts, list(rewards), rewards=np.vstack(columns.paid))
     classes, index = columns.names(notes)
     if query is None:
         Lookalikes(notes).check(classes, name)
-        return labelled_table(name, columns.contexts(), classes, index)
+        table = labelled_table(name, contexts, classes, index)
+        note_rare_classes(table, notes)
+        return table
     queries = [classes[at] for at in index.tolist()]
-    return ranking_table(name, columns.contexts(), queries, np.vstack(columns.paid)[:, 0])
+    return ranking_table(name, contexts, queries, np.vstack(columns.paid)[:, 0])
 
 
 def _without_columns(source: Source, notes: Notes) -> Table:
