@@ -20,7 +20,7 @@ BUCKETS = 1021  # A prime, so that a bucket does not follow the bits that chose 
 # An event is a reward other than the commonest, such as a click. Each normal of the mixture is
 # tightest when the smaller group has about eight times its number of them. The second keeps the
 # interval from widening, beside a one-look interval, over a long campaign.
-_MIXTURE_EVENTS, _MIXTURE_WEIGHTS = np.array([[10.0, 2000.0], [0.8, 0.2]])
+_MIXTURE_EVENTS, _MIXTURE_WEIGHTS = np.array([[10.0, 500.0], [0.8, 0.2]])
 _NEWTON_STEPS = 6
 # A group that has not yet met a heavy tail takes this share of its variance from both groups.
 _POOLED_SHARE = 0.125
