@@ -27,7 +27,7 @@ PLAYERS = {
     "epoch-greedy": explorers.EpochGreedy,
 }
 TIMED = {
-    "magic": ["randomized-ucb", "randomized-ucb:scale=0.001", "randomized-ucb:growth=0"],
+    "magic": ["randomized-ucb", "randomized-ucb:scale=0.001"],
     "pendigits": ["randomized-ucb", "randomized-ucb:scale=0.001"],
 }
 
