@@ -31,6 +31,7 @@ class Database(ABC):
     has_replicas: bool
     failure: type[Exception]
     begin: str
+    insert_into = "INSERT INTO"
     now: str  # microseconds since 1970, by the clock that all replicas share
     larger: str
     time_type: str
@@ -90,7 +91,8 @@ class Database(ABC):
         added = 0
         for start in range(0, len(rows), ROWS_PER_INSERT):
             some = rows[start : start + ROWS_PER_INSERT]
-            sql = f"INSERT INTO {table} VALUES {','.join([row] * len(some))} ON CONFLICT DO NOTHING"
+            values = ",".join([row] * len(some))
+            sql = f"{self.insert_into} {table} VALUES {values} ON CONFLICT DO NOTHING"
             added += self.change(sql, *chain.from_iterable(some))
         return added
 
@@ -139,6 +141,8 @@ class Sqlite(Database):
     has_replicas = False
     failure = sqlite3.Error
     begin = "BEGIN IMMEDIATE"
+    # Otherwise each statement copies the pages that it changes to a file, to undo itself alone.
+    insert_into = "INSERT OR FAIL INTO"
     now = "CAST((julianday('now') - 2440587.5) * 86400000000 AS INTEGER)"
     larger = "max"
     time_type = "INTEGER"
