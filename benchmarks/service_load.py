@@ -202,12 +202,13 @@ def many_loops(server, loops, explorer, load):
     added = usage(server)[2] - before
     one = load(server)
     server.reach(600, backlog_entries=0)
-    load(server, loops=loops, seconds=2)  # loads every model
+    waking = timed(lambda: [server.within(str(number)).rank() for number in range(1, loops)])
     many, text = load(server, loops=loops), server.call("GET", "/metrics").body.decode()
     backlog = sum(map(float, re.findall(r"^feint_backlog_entries\S* (\S+)", text, re.MULTILINE)))
     print(
         f"\n{loops} idle loops add {added:.0f} MB. The server then uses {idle[:2].sum():.0%} of "
-        f"a core. Under load they answer {many:,.0f} a second, {many / one:.2f} of one loop's "
+        f"a core. A loop's first rank takes {waking / (loops - 1) * 1e3:.0f} ms. "
+        f"Under load they answer {many:,.0f} a second, {many / one:.2f} of one loop's "
         f"{one:,.0f}, in {usage(server)[2]:.0f} MB, and leave a backlog of {backlog:,.0f}."
     )
 

@@ -1,10 +1,13 @@
 """Models that are stored in pieces, and handed to the workers."""
 
+import gc
+import weakref
+
 import pytest
 from service import twin
 
 from feint import Bandit
-from feint.service.publisher import SerialisedModel
+from feint.service.publisher import MOST_UNFREED_MODELS, Publisher, SerialisedModel, Subscription
 from feint.service.setup import open_store
 from feint.store import snapshots
 from feint.store.ledger import Ledger
@@ -51,6 +54,21 @@ def test_a_model_that_lost_a_piece_is_never_put_in_place(ledger):
     with pytest.raises(Superseded):
         place(ledger, written, 1)
     assert latest(ledger) == before
+
+
+def test_a_worker_frees_replaced_models_even_with_cycles(ledger, request):
+    request.addfinalizer(gc.unfreeze)
+    publisher, model = Publisher(), SerialisedModel.of(Bandit(explorer="uniform"))
+    publisher.publish_loop(ledger.loop)
+    worker, loaded = Subscription(publisher.listen()), weakref.WeakSet()
+    for _ in range(2 * MOST_UNFREED_MODELS):
+        publisher.publish_model(ledger.loop.id, model)
+        worker.renew({})
+        explorer = worker.models[ledger.loop.id][0].explorer
+        explorer.cycle = [explorer]
+        loaded.add(explorer)
+        assert not any(one is explorer for one in gc.get_objects())
+    assert len(loaded) <= MOST_UNFREED_MODELS + 1
 
 
 def test_a_serialised_model_is_the_bandit_at_one_moment():

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from feint.api import Bandit
 from feint.service.progress import Progress, read_progress
 from feint.service.publisher import Publisher, SerialisedModel
-from feint.service.ranking import rehearse
 from feint.service.replay import Replay
 from feint.service.tally import Tally
 from feint.store.clock import DAY
@@ -171,10 +170,7 @@ class Follower:
     def _offer(self, generation: int, progress: Progress, load: Callable[[], Bandit]) -> bool:
         if (generation, progress.rounds) <= self._published:
             return False
-        model = SerialisedModel.of(load(), progress.integers)
-        if generation != self._published[0]:
-            rehearse(model.open())  # which compiles it here, and not in each worker
-        self._publisher.publish_model(self.loop.id, model)
+        self._publisher.publish_model(self.loop.id, SerialisedModel.of(load(), progress.integers))
         self._published = generation, progress.rounds
         return True
 

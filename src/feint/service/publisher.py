@@ -4,6 +4,7 @@ A model goes as a pickle with its arrays apart. Reading it as one block, or from
 would hold the interpreter's lock, and so every request, for as long as the copying takes.
 """
 
+import gc
 import pickle
 import threading
 import time
@@ -11,6 +12,7 @@ from contextlib import suppress
 from multiprocessing import AuthenticationError, current_process
 from multiprocessing.connection import Client, Connection, Listener
 from typing import Any, NamedTuple, Self
+from weakref import WeakSet
 
 import numpy as np
 
@@ -24,6 +26,7 @@ from feint.store.loops import Loop
 from feint.store.requests import Integers
 
 POLL_SECONDS = 0.25
+MOST_UNFREED_MODELS = 8
 WORKER_PATIENCE_SECONDS = 30  # only a stalled one takes it, since a dead one is noticed at once
 
 
@@ -33,15 +36,18 @@ class SerialisedModel(NamedTuple):
     tree: bytes
     integers: Integers
     arrays: list[Any]
+    kind: object = None  # the same for models that run the same kernels
 
     @classmethod
     def of(cls, bandit: Bandit, integers: Integers = frozenset()) -> Self:
+        """No other thread may use the bandit meanwhile."""
         arrays: list[pickle.PickleBuffer] = []
         # With its seed each copy would repeat the last one's draws. With a wait of its own it would
-        # learn from them, which is the ledger's job.
-        state = bandit.__getstate__() | {"seeded": False, "waiting": None}
+        # learn from them, which is the ledger's job. `__getstate__` would copy every part first.
+        state: dict[str, Any] = bandit._state() | {"seeded": False, "waiting": None}
         tree = pickle.dumps(state, protocol=5, buffer_callback=arrays.append)
-        return cls(tree, integers, [array.raw() for array in arrays])
+        kind = state["engine"].compiled_type, state["engine"].turn.has_prior
+        return cls(tree, integers, [bytes(array.raw()) for array in arrays], kind)
 
     def open(self) -> Bandit:
         """A copy that shares nothing with this."""
@@ -61,6 +67,7 @@ class Publisher:
         self._loops: dict[int, tuple[int, Loop]] = {}
         self._models: dict[int, tuple[int, SerialisedModel | None]] = {}
         self._in_use: dict[object, int] = {}  # each worker's edition
+        self._compiled: set[object] = set()
         self._changed = threading.Condition()
 
     def model(self, loop: int) -> SerialisedModel | None:
@@ -71,6 +78,9 @@ class Publisher:
 
     def publish_model(self, loop: int, model: SerialisedModel | None) -> None:
         """With None, the workers let the loop's model go."""
+        if model and model.kind not in self._compiled:
+            rehearse(model.open())  # which compiles it here, and not in each worker
+            self._compiled.add(model.kind)
         self._publish(self._models, loop, model)
 
     def wait_for_workers(self) -> None:
@@ -136,6 +146,7 @@ class Subscription:
         self._parent = Client(address, authkey=current_process().authkey)
         self._by_id: dict[int, Loop] = {}
         self._pacing: dict[int, Pacer | None] = {}
+        self._unfreed: WeakSet[object] = WeakSet()
         self._edition, self._load_seconds = 0, 0.0
         self.renew({})
 
@@ -169,6 +180,15 @@ class Subscription:
         self._keep_pacing(id)
         bandit.pacing = self._pacing.get(id)
         self.models[id] = bandit, integers
+        self._hide_from_collector(bandit)
+
+    def _hide_from_collector(self, bandit: Bandit) -> None:
+        """A garbage collection that walked every loop's model would stall all requests."""
+        self._unfreed.add(bandit.explorer)
+        if len(self._unfreed) > len(self.models) + MOST_UNFREED_MODELS:  # some must have cycles
+            gc.unfreeze()
+        gc.collect()
+        gc.freeze()
 
     def _configure(self, id: int, bandit: Bandit, integers: Integers) -> None:
         # Settings are checked against the model, so one that refuses them is about to be replaced.
