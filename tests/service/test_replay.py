@@ -95,6 +95,19 @@ def test_a_start_under_a_clock_that_is_ahead_stops_no_later_wait(world):
     assert world.model().rounds == len(list(log_lines(world.store))) == 2
 
 
+def test_an_explorer_that_reweights_serves_and_learns_a_hold_out(world):
+    bandit = feint.Bandit(explorer="banditron", holdout=0.5, baseline="b", seed=0)
+    assert bandit.explorer.needs_probabilities
+    changes.replace_model(world.ledger, world.loop, bandit, "uploaded")
+    world.bandit = bandit
+    for _ in range(20):
+        world.rank()
+        world.signal((world.ids[-1], 1.0))
+    rows = [row for row in map(json.loads, log_lines(world.store)) if row["held_out"]]
+    assert {(row["action"], *row["probabilities"]) for row in rows} == {("b", 0, 1, 0)}
+    assert world.model().rounds == 20
+
+
 def test_new_rules_apply_to_the_whole_log(world):
     world.configure(rewardWaitTime="PT2S")
     world.traffic(80)

@@ -22,6 +22,7 @@ CHECKPOINT_SHARE = 0.01  # of the time spent on learning
 CHECKPOINT_SECONDS = (1.0, 20.0)  # the least and the most learning between stored snapshots
 # Other replicas get the model from its snapshot, when it has this much more to tell or this late.
 SHARED_GROWTH, SHARED_SECONDS = 0.01, 30
+PUBLISHED_GROWTH, PUBLISHED_SECONDS = 0.1, 0.25  # the same, for this replica's workers
 
 
 class Status(NamedTuple):
@@ -99,9 +100,13 @@ class Follower:
 
     @property
     def may_be_stale(self) -> bool:
-        """Whether there may be a newer model than the workers have."""
-        replay = self._learning()
-        return not replay or (replay.loop.generation, replay.progress.rounds) > self._published
+        """Whether there may be a newer model that is worth the workers' time."""
+        is_due = time.monotonic() > self.published_at + PUBLISHED_SECONDS
+        if (replay := self._learning()) is None:
+            return is_due
+        generation, rounds = self._published
+        enough = rounds if is_due else rounds * (1 + PUBLISHED_GROWTH)
+        return (replay.loop.generation, replay.progress.rounds) > (generation, enough)
 
     def publish(self, ledger: Ledger) -> bool:
         """Hand the workers the newest model, if they lack it."""

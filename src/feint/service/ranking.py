@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import cast
+from typing import Any, cast
 
 from feint.api import Bandit
 from feint.bandit import Actions, Decision
@@ -29,57 +29,61 @@ from feint.store.requests import (
 
 def decide(bandit: Bandit, loop: Loop, question: Question, event_id: str) -> Event:
     """Draw an action for each slot. Every mode does, so the ledger takes only what can be read."""
-    settings, draws = loop.settings, []
+    settings, request, actions = loop.settings, question.request, question.menu.actions
+    costs = {actions[id]: cost for id, cost in (request.costs or {}).items() if id in actions}
+    draws: list[Draw] = []
     taken: list[str] = []
-    for slot, decision in zip(question.slots, _decisions(bandit, question), strict=True):
-        menu, chances = question.menu_for(slot, taken), decision.probabilities
+    for slot, decision in zip(question.slots, _decisions(bandit, question, costs), strict=True):
+        menu = question.menu_for(slot, taken)
         position = list(menu.features).index(decision.action)
         taken.append(list(menu.actions)[position])
         action = taken[-1] if settings.learning_mode == "Online" else slot.baseline
-        draw = Draw(action, position, pack([chances[one] for one in menu.features]), slot.id)
+        # A held-out decision may have been offered its baseline alone.
+        chances, places = memoryview(decision.chances).cast("d"), decision.offer.positions
+        packed = pack([chances[places[one]] if one in places else 0.0 for one in menu.features])
+        draws.append(draw := Draw(action, position, packed, slot.id))
         if decision.in_holdout is not None:
             draw.group = Group(settings.experiment, decision.in_holdout, decision.cluster)
         if decision.costs:
-            costs, places = memoryview(decision.costs).cast("d"), decision.offer.positions
-            draw.packed_costs = pack([costs[places[one]] for one in menu.features])
-        draws.append(draw)
-    deferred = bool(question.request.defer_activation)
+            known = bandit.costs | costs
+            draw.packed_costs = pack([known[one] for one in menu.features])
+    deferred = bool(request.defer_activation)
     return Event(loop.id, event_id, settings.learning_mode, deferred, draws, question.body)
 
 
-def _decisions(bandit: Bandit, question: Question) -> Sequence[Decision]:
+def _decisions(bandit: Bandit, question: Question, costs: dict[Any, float]) -> Sequence[Decision]:
     _, request, context, menu, slots = question
     actions, offer = menu.actions, cast(Actions, menu.offer)
-    given = {actions[id]: cost for id, cost in (request.costs or {}).items() if id in actions}
     if slots[0].id is None:
-        return [bandit.decide(context, offer, unit=request.unit, costs=given or None)]
+        return [bandit.decide(context, offer, unit=request.unit, costs=costs or None)]
     page = [
         {**(slot.features or {}), "barred": [actions[id] for id in slot.barred if id in actions]}
         for slot in slots
     ]
-    return bandit.rank(context, None, offer, slots=page, unit=request.unit, costs=given or None)
+    return bandit.rank(context, None, offer, slots=page, unit=request.unit, costs=costs or None)
 
 
 def answer(question: Question, event: Event) -> RankResponse | MultiSlotRankResponse:
-    choices, group = shown(event, question), event.draws[0].group
-    held_out = group is not None and group.held_out
+    draw, menu = event.draws[0], question.menu
+    held_out = draw.group is not None and draw.group.held_out
     if isinstance(question.request, MultiSlotRankRequest):
         slots = []
-        for slot, menu, action, chances, _ in choices:
+        for slot, some, action, chances, _ in shown(event, question):
             slots.append(SlotResponse(str(slot.id), action))
             if question.request.with_probabilities:
-                slots[-1].probabilities = dict(zip(menu.actions, chances, strict=True))
+                slots[-1].probabilities = dict(zip(some.actions, chances, strict=True))
         return MultiSlotRankResponse(slots, event.id, held_out)
     # The shown action, then the others by probability. An excluded action keeps its place.
-    [(_, menu, action, chances, _)] = choices
+    is_online = event.mode == "Online"
+    chances = draw.probabilities if is_online else next(shown(event, question)).probabilities
     ranking = list(map(RankedAction, menu.actions, chances))
-    first = ranking.pop(event.draws[0].drawn if event.mode == "Online" else 0)
+    first = ranking.pop(draw.drawn if is_online else 0)
     ranking.sort(key=attrgetter("probability"), reverse=True)
     ranking.insert(0, first)
     if len(ranking) < len(menu.ids):
         ranked = iter(ranking)
         ranking = [next(ranked) if id in menu.actions else RankedAction(id, 0.0) for id in menu.ids]
-    return RankResponse(ranking, event.id, action, held_out)
+    return RankResponse(ranking, event.id, draw.shown, held_out)
 
 
 def first_question(repeat: Question, stored: Event) -> Question:

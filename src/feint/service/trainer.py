@@ -22,7 +22,6 @@ POLL_SECONDS_PER_LOOP = 0.005  # with many busy loops, each is read in fewer and
 WATCH_SECONDS = 0.1
 RETRY_SECONDS = 0.5
 SYNC_SECONDS = 3
-SNAPSHOT_POLL_SECONDS = 0.25
 RETENTION_SECONDS = 3600
 # Handing models to the workers, and storing them, each take at most this share of the time.
 PUBLISHING_SHARE, STORING_SHARE = 0.03, 0.2
@@ -176,13 +175,7 @@ class Trainer:
         now = time.monotonic()
         if now < self._publish_at:
             return
-        stale = [
-            follower
-            for id, follower in self.followers.items()
-            if follower.is_served
-            and follower.may_be_stale
-            and (self.replicas.learns(id) or now > follower.published_at + SNAPSHOT_POLL_SECONDS)
-        ]
+        stale = [one for one in self.followers.values() if one.is_served and one.may_be_stale]
         for follower in sorted(stale, key=lambda follower: follower.published_at):
             started = time.thread_time()
             with follower.lock, suppress(Superseded):
