@@ -40,7 +40,7 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture(scope="session")
 def new_store(request, tmp_path_factory):
     if request.param == "postgresql":
-        return request.getfixturevalue("postgres").new_database
+        return request.getfixturevalue("postgres").new_schema
     return lambda: str(tmp_path_factory.mktemp("store"))
 
 

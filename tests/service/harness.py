@@ -201,6 +201,7 @@ class Postgres:
             "initdb",
             "--no-sync",
             "--no-locale",
+            "--encoding=UTF8",
             "-U",
             "feint",
             "-A",
@@ -225,17 +226,21 @@ class Postgres:
         self._run("pg_ctl", "stop", "-m", "immediate")
 
     def new_database(self, encoding="UTF8"):
+        name = f"store{next(self._names)}"
+        return self._create(f"DATABASE {name} TEMPLATE template0 ENCODING '{encoding}'") + name
+
+    def new_schema(self):
+        """A store with a tenth of a database's files, which are slow to delete."""
+        name = f"store{next(self._names)}"
+        return self._create(f"SCHEMA {name}") + f"postgres?options=-csearch_path%3D{name}"
+
+    def _create(self, what):
         import psycopg
 
-        server, name = (
-            f"postgresql://feint:{self.PASSWORD}@127.0.0.1:{self.port}",
-            next(self._names),
-        )
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(
-                f"CREATE DATABASE store{name} TEMPLATE template0 ENCODING '{encoding}'"
-            )
-        return f"{server}/store{name}"
+        server = f"postgresql://feint:{self.PASSWORD}@127.0.0.1:{self.port}/"
+        with psycopg.connect(f"{server}postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE {what}")
+        return server
 
     def _run(self, program, *arguments):
         subprocess.run(

@@ -64,9 +64,10 @@ def store(tmp_path):
 
 
 @pytest.fixture
-def default_store(new_store):
+def default_store(new_store, request):
     store = new_store()
     if "://" in store:
+        store = request.getfixturevalue("postgres").new_database()  # the dump names its schema
         psql = [postgres_programs() / "psql", "-q", "-v", "ON_ERROR_STOP=1", store]
         subprocess.run(
             psql, input=unpacked("default-1.postgresql.sql.xz"), capture_output=True, check=True
