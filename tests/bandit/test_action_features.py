@@ -107,7 +107,9 @@ def test_an_action_earns_a_record_beside_its_features():
     for _ in range(400):
         means = {"a": 0.0, "b": 0.0, "c": 0.5, "d": 0.0}
         game.append((random.normal(size=100), actions, means, 0.3 * random.normal()))
-    assert play(feint.Bandit(explorer=EXPLORER, seed=0), game)[1] > 0.9
+    play(bandit := feint.Bandit(explorer=EXPLORER, seed=0), game)
+    best = [bandit.decide(x, actions, explore=False).action for x in random.normal(size=(50, 100))]
+    assert best == ["c"] * 50
 
 
 def test_twins_learn_their_own_contexts():
@@ -121,6 +123,14 @@ def test_a_match_that_reverses_is_learned_again():
     bandit = feint.Bandit(explorer=EXPLORER, seed=0)
     play(bandit, strangers(vector(3), vector(3), np.dot, 1500))
     assert play(bandit, strangers(vector(3), vector(3), lambda x, a: -x @ a, 150, 1))[1] > 0.9
+
+
+def test_the_rounds_of_evicted_actions_still_teach_their_features():
+    bandit = feint.Bandit(explorer=EXPLORER, seed=0)
+    play(bandit, strangers(vector(3), vector(3), np.dot, 1600))
+    turn = bandit._driver.engine.turn
+    assert len(turn.history.learned()) < 1100  # The others' actions have been evicted.
+    assert bandit.explorer.model.shared.age == pytest.approx(1600, rel=0.01)
 
 
 def test_expected_rewards_are_in_the_users_units():
@@ -227,13 +237,14 @@ def test_extreme_features_and_rewards_give_valid_estimates():
         assert np.isfinite([*bandit.expected_rewards(np.ones(20), actions).values()]).all()
 
 
-def test_the_model_stops_growing_as_actions_and_their_ids_pass_through():
+def test_the_model_stops_growing_as_actions_and_their_ids_pass_through(monkeypatch):
+    monkeypatch.setattr("feint.models._history._LONG", 1500)
     bandit, sizes = feint.Bandit(explorer="squarecb", seed=0), []
     for t in range(4000):
         actions = {n: {"title": f"story {n}", "good": n % 2} for n in range(2 * t, 2 * t + 6)}
         decision = bandit.decide({}, actions)
         bandit.learn(decision, decision.action % 2)
-        if t in (2500, 3999):
+        if t >= 2000 and t % 100 == 0:
             sizes.append(len(bandit.to_bytes()))
-    assert sizes[1] < 1.02 * sizes[0]
+    assert max(sizes[10:]) < 1.02 * max(sizes[:10])
     assert bandit.decide({}, {"x": {"good": 0}, "y": {"good": 1}}, explore=False).action == "y"

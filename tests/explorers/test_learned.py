@@ -55,7 +55,8 @@ def test_a_new_action_s_first_luck_does_not_keep_it_in_the_lead(random):
         bandit.learn(bandit.decide({}, ["c"]), 1.0)
     later = play(bandit, 400, lambda _: old | {"c": 0.05}, random)
     assert share(later[200:], lambda _: "a") > 0.9
-    assert bandit.explorer.regime_changes() == []  # Nothing was forgotten on the way.
+    lucky = bandit._driver.engine.turn.action_names.index("c")
+    assert {row for _, row, _ in bandit.explorer.regime_changes()} <= {lucky}  # The rest is kept.
 
 
 def test_it_tries_a_new_action_though_most_have_been_poor(random):
@@ -130,6 +131,27 @@ def test_it_prefers_rare_large_rewards_when_they_are_worth_more(random):
         bandit.learn(decision, (random.random() < chance) * price * random.lognormal(0, 0.8))
     assert bandit.probabilities({})["dear"] > 0.8
     assert bandit.expected_rewards({})["dear"] == pytest.approx(1.5 * np.exp(0.32), rel=0.25)
+
+
+def test_before_much_is_known_dear_offers_are_expected_to_sell_less(random):
+    """All four sold once in ten tries, but a priori it is their revenues that are alike."""
+    prices = {f"at {price}": {"price": price} for price in (5, 10, 15, 20)}
+    bandit = feint.Bandit(prices, seed=0)
+    for t in range(40):
+        name, features = [*prices.items()][t % 4]
+        bandit.learn(bandit.decide({}, {name: features}), features["price"] * (t // 4 == 3))
+    expected = bandit.expected_rewards({})
+    assert 1 < expected["at 20"] / expected["at 5"] < 3
+
+
+def test_doubt_about_a_shared_effect_is_no_doubt_about_the_choice(random):
+    bandit = feint.Bandit(["a", "b"], min_exploration=0.9, seed=0)
+    for x in random.normal(size=(3000, 10)):
+        bandit.learn(bandit.decide(x), x.sum() + 3 * random.normal())
+    far = np.full(10, 2.5)
+    bandit.probabilities(far)
+    turn = bandit._driver.engine.turn
+    assert turn.diagnostics.common_variance > 1.5 * turn.variances[:2].max()
 
 
 def test_it_learns_a_curve_among_useless_features(random):

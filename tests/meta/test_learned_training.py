@@ -1,4 +1,4 @@
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -38,19 +38,23 @@ def test_hyperpriors_find_the_two_kinds_of_task_that_left_the_evidence():
 
 
 def test_in_the_simulator_of_beliefs_a_sound_rule_beats_greedy_and_random_play():
-    rules = [upper_confidence(1.0), upper_confidence(0.05), upper_confidence(1.0, 100.0)]
+    rules = [upper_confidence(1.0), upper_confidence(0.05, 0.01), upper_confidence(1.0, 100.0)]
     sound, greedy, hot = beliefs.regrets(rules, 60, np.random.default_rng(0)).mean(axis=0)
     assert 0 < sound < 0.9 * min(greedy, hot)
 
 
-def test_the_gradient_of_whole_runs_points_to_more_regret():
+def test_the_gradient_of_whole_runs_points_to_more_regret_and_ignores_most_luck():
     origin, random = starting_weights(), np.random.default_rng(0)
-    point = np.zeros(evolution.run_size(origin))
-    with patch.object(evolution, "play", lambda w, *_: (w.settings.values["pull"], {})):
-        gradients = [evolution.run_gradient(origin, point, None, random) for _ in range(200)]
-    gradient = np.mean(gradients, axis=0)
-    assert gradient.argmax() == list(origin.settings.values).index("pull")
-    assert gradient.max() > 2 * np.sort(np.abs(gradient))[-2]
+    task = Mock(kind="any", stakes=1.0)
+
+    def play(weights, *_):
+        return weights.settings.values["pull"] * random.uniform(0.5, 1.5), {}
+
+    with patch.object(evolution, "play", play):
+        pairs = [evolution.play_pair(origin, task, random) for _ in range(400)]
+    gradient = evolution.run_gradient(pairs)
+    assert gradient[list(origin.settings.values).index("pull")] == pytest.approx(0.25, abs=0.06)
+    assert np.mean(gradient == 0) > 0.5
 
 
 def test_a_run_s_regret_is_lower_for_a_sound_temperature_than_for_a_huge_one():

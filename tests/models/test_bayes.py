@@ -65,8 +65,17 @@ def test_each_action_s_covariance_is_the_dense_model_s(dense, rounds, first, las
     span = slice(first, last)
     untried = dense.covariance[:WIDTH, :WIDTH] + np.diag(np.r_[dense.own, 0, 0])
     expected = [untried, *map(dense.of_action, range(len(rounds)))]
-    found = dense.posterior.covariances(np.arange(len(rounds)), first, last)
+    found = dense.posterior.covariances(np.arange(len(rounds)), first, last, np.arange(0))
     assert found == pytest.approx(np.array(expected)[:, span, span], **CLOSE)
+
+
+def test_covariances_given_some_shared_weights_are_the_conditional_ones(dense, rounds):
+    given, whole = np.array([1, 3]), dense.covariance
+    dense.covariance = whole - whole[:, given] @ np.linalg.solve(
+        whole[np.ix_(given, given)], whole[given]
+    )
+    found = dense.posterior.covariances(np.arange(len(rounds)), 0, WIDTH, given)[1:]
+    assert found == pytest.approx(np.array([*map(dense.of_action, range(len(rounds)))]), **CLOSE)
 
 
 @pytest.mark.parametrize("rounds", [(1000, 1000), (2000, 10), (40_000, 100)])

@@ -172,9 +172,14 @@ class History(Part):
 
     def learned(self) -> Ints:
         """The places of the rounds that a model may use, in the order of their decisions."""
-        places = np.flatnonzero(
-            (self.states[: self.size] == LEARNED) & (self.rows[: self.size] > 0)
-        )
+        places = self.informative()
+        return places[self.rows[places] > 0]
+
+    def informative(self) -> Ints:
+        """`learned`, and the rounds whose action was evicted but has left its features."""
+        rows, spans = self.rows[: self.size], self.spans[: self.size]
+        described = (rows > 0) | (spans[:, END] > spans[:, ACTION])
+        places = np.flatnonzero((self.states[: self.size] == LEARNED) & described)
         return places[np.argsort(self.orders[places], kind="stable")]
 
     def ages(self, places: Ints) -> Floats:
@@ -193,7 +198,7 @@ class History(Part):
 
     def make_room(self, entries: int, offered: int, unit_rewards: Floats) -> None:
         """Thin the record if it is over budget, and make room for a round of this size."""
-        places = self.learned()
+        places = self.informative()
         lengths = self.spans[places, END] - self.spans[places, CONTEXT]
         most = min(
             max(

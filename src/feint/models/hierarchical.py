@@ -25,9 +25,11 @@ from feint.models.bayes.settings import Settings, shipped_settings
 
 MATURE = 3000  # Rounds, after which one that was not in doubt matters less than it costs to learn.
 _CLEAR_LEAD = 0.7  # In deviations of the rewards.
-_GROWTH, _LONGEST_WAIT = 0.23, 32_768
+_LONGEST_WAIT = 32_768
+# Of the history, between refits. A classifier and its forest gain more from them than a regression.
+_GROWTH, _GROWTH_ON_LABELS = 0.45, 0.2
 _LONGEST_PER_INFORMATION = 25
-_WELL_INFORMED = 2500  # Rounds at even odds, after which refits come half as often.
+_WELL_INFORMED = 2500  # Rounds at even odds, after which refits come at most half as often.
 _RARE, _RICH = 0.25, 0.03  # A rate of events, and a variance of scores.
 _SELDOM = 0.05  # Of an even share of the rounds.
 _NO_ONSET = -(2**62)
@@ -147,7 +149,7 @@ class Hierarchical(Model):
         diagnostics.prior_variance = unit * predictor.variance_of(0, leader, prior)
         prior += predictor.fixed_variances[leader]
         diagnostics.personal_share = at_least(1.0 - coefficients.diagonals[0, 0] / prior, 0.0)
-        common = predictor.level_variance + predictor.effects.common_variance()
+        common = predictor.common_variance()
         diagnostics.common_variance = unit * likelihood.variance(score, common, size)
 
     @kernel
@@ -222,9 +224,10 @@ class Hierarchical(Model):
         onset = min(self.onset, history.orders[places[-1]])
         later, row = places[history.orders[places] >= onset], int(turn.rows[turn.chosen])
         before = turn.rounds - round(history.counts[later].sum())
-        plays = turn.plays[row] - history.counts[later[history.rows[later] == row]].sum()
-        # A fall in an action that was seldom played says nothing about the others.
-        alone = plays * np.count_nonzero(turn.plays) < _SELDOM * before
+        since = history.counts[later[history.rows[later] == row]].sum()
+        # A fall in one action that was seldom played says nothing about the others.
+        alone = (turn.plays[row] - since) * np.count_nonzero(turn.plays) < _SELDOM * before
+        alone &= 2 * since > turn.rounds - before
         self.regimes.add(onset, max(before, 0), row if alone else 0)
         self.detector.restart()
         if not alone:  # What mattered before is likely to matter again, though in another way.
@@ -256,7 +259,7 @@ class Hierarchical(Model):
 
     def refit(self, turn: Turn, one_right: bool = False) -> Refitted | None:
         """With `one_right`, a classifier is stacked on it, and wants the latest rounds whole."""
-        history, predictor, places = turn.history, self.predictor, turn.history.learned()
+        history, predictor, places = turn.history, self.predictor, turn.history.informative()
         if not len(places) or not (self.fitted or np.ptp(history.rewards[places])):
             self.constant = turn.reward
             return None
@@ -295,7 +298,8 @@ class Hierarchical(Model):
 
     def _schedule(self, turn: Turn, sample: Sample) -> None:
         information = sample.information()
-        growth = min(_GROWTH * (1 + information / _WELL_INFORMED), 1.0)
+        growth = _GROWTH_ON_LABELS if self.case == "one right" else _GROWTH
+        growth = min(growth + _GROWTH * information / _WELL_INFORMED, 1.0)
         wait = min(math.ceil(growth * self.age) + 1, _LONGEST_WAIT)
         self.soonest = turn.rounds + 1 + wait // 16
         # After a long silence, a few successes tell more than all the rounds before them.

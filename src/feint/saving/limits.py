@@ -137,6 +137,7 @@ def _coefficients(part: Any, twin: Any) -> Rules:
     return each((len(twin.weights), _padded(part.size)), "weights diagonals") | {
         "size": range(1, len(twin.gain) + 1),
         "factors": (len(twin.weights), _cells(part.size)),
+        "common": (_padded(part.size),),
     }
 
 

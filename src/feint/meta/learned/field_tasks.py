@@ -116,14 +116,34 @@ def pricing(random: Random, longest: int) -> Market:
     prices = ladder(random.uniform(0.2, 0.7), random.uniform(1.3, 4), actions)
     means = np.exp(random.choice([0, 0.15, 0.4]) * traits[:, :1] + random.normal(0, 0.25))
     if random.random() < 0.7:
-        chances = interest * ndtr(np.log(means / prices) / random.uniform(0.25, 0.9))
+        chances = interest * ndtr(np.log(means / prices) / log_uniform(random, 0.15, 0.9))
     else:
-        chances = interest * np.exp(-((prices / means) ** random.uniform(1, 2)))
+        chances = interest * np.exp(-((prices / means) ** random.uniform(1, 3.5)))
     margins = prices - random.choice([0, 0.5 * prices[0]])
     won = random.random(chances.shape) < chances
     return Market(
         contexts, margins * chances, margins * won, [{"price": p} for p in prices.tolist()]
     )
+
+
+def tuning(random: Random, longest: int) -> Market:
+    """A dose, a delay or a discount: some settings on a scale, with a smooth hump or two."""
+    actions, rate = int(log_uniform(random, 5, 40)), log_uniform(random, 0.02, 0.5)
+    rounds = _length(random, rate, actions, min(longest, 10_000))
+    contexts, traits, _ = _visitors(random, rounds, 3)
+    levels = np.linspace(0, 1, actions)
+    apart = levels - random.choice([0, 0.1, 0.2]) * traits[:, 1:2]
+    humps = sum(
+        log_uniform(random, 0.3, 3)
+        * np.exp(-(((apart - random.random()) / log_uniform(random, 0.12, 0.7)) ** 2))
+        for _ in range(random.integers(1, 3))
+    )
+    odds = np.log(rate / (1 - rate)) + humps - np.max(humps) + _tastes(random, traits, actions, 0)
+    features = [{"level": level} for level in levels.tolist()]
+    if random.random() < 0.3:
+        noise = log_uniform(random, 0.5, 4) * random.normal(size=odds.shape)
+        return Market(contexts, odds, odds + noise, features)
+    return Market(contexts, expit(odds), 1.0 * (random.random(odds.shape) < expit(odds)), features)
 
 
 def storefront(random: Random, longest: int) -> Market:
@@ -184,6 +204,7 @@ def scoring(random: Random, longest: int) -> Market:
 MARKETS = {
     "experiment": experiment,
     "pricing": pricing,
+    "tuning": tuning,
     "storefront": storefront,
     "scoring": scoring,
 }

@@ -19,8 +19,8 @@ TaskEvidence = dict[str, Floats2]
 """By case: the likelihoods, by group and point of the grid."""
 
 _STEPS = 60
-_PRIOR_TASKS = 0.5  # How many tasks' worth each kind is pulled toward its start.
-_LEAST_DEVIATION = 0.7
+_PRIOR_TASKS = 1.0  # How many tasks' worth each kind is pulled toward its start.
+_LEAST_DEVIATION = 0.9  # Users' tasks differ more than any sample of them shows.
 
 
 def evidence_of(model: Ensemble) -> TaskEvidence:
@@ -55,7 +55,7 @@ def _fit(start: dict[str, Any], likelihoods: Floats3) -> dict[str, Any]:
         centres = (masses @ logs + _PRIOR_TASKS * first_centres) / counts
         squares = (masses * (logs - centres[..., None]) ** 2).sum(axis=-1)
         deviations = np.sqrt((squares + _PRIOR_TASKS * first_deviations**2) / counts)
-        shares = kinds.sum(axis=0) + 4 * _PRIOR_TASKS * first_shares
+        shares = kinds.sum(axis=0) + 2 * _PRIOR_TASKS * first_shares
         parts = {
             "shares": (shares / shares.sum()).tolist(),
             "centres": centres.tolist(),

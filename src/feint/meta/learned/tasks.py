@@ -16,17 +16,19 @@ from feint.meta.learned.worlds import Random, draw_lines, draw_world, log_unifor
 from feint.simulation.task import Task
 
 _LONGEST = 6000
+_STAKES = 0.3  # Usual ones, for rewards that have no zero.
 
 KINDS = {
-    "experiment": 0.34,
-    "scoring": 0.12,
+    "experiment": 0.3,
+    "scoring": 0.09,
     "pricing": 0.06,
-    "storefront": 0.05,
-    "labels": 0.2,
-    "noisy labels": 0.15,
-    "numbers": 0.03,
+    "tuning": 0.05,
+    "storefront": 0.06,
+    "labels": 0.21,
+    "noisy labels": 0.17,
+    "numbers": 0.02,
     "linear": 0.02,
-    "catalogue": 0.03,
+    "catalogue": 0.02,
 }
 
 
@@ -39,6 +41,14 @@ class TrainingTask(NamedTuple):
 
     def fresh(self) -> Stream:
         return self.stream.replay(self.stream.order, self.stream.batch)
+
+    @property
+    def stakes(self) -> float:
+        """What uniform play would lose, as a share of the best reward where rewards have a zero."""
+        best = self.expected.max(axis=1).mean()
+        return (
+            float(1 - self.expected.mean() / best) if self.expected.min() >= 0 < best else _STAKES
+        )
 
     def regret(self, played: Stream) -> float:
         """As a share of what uniform play would lose."""

@@ -20,7 +20,7 @@ from feint.explorers.parts.learned_weights import (
     starting_weights,
     weights_file,
 )
-from feint.explorers.parts.rule import SIGNALS
+from feint.explorers.parts.rule import SIGNALS, upper_confidence
 from feint.formats import Table
 from feint.meta.check import check
 from feint.meta.learned import evolution
@@ -32,10 +32,11 @@ from feint.models.bayes.settings import SHIPPED
 from feint.simulation.executors import Workers, open_workers
 
 _RULE, _EVIDENCE, _RUNS, _CHECK = range(4)
-_RULE_STEPS, _RULE_JOBS = 40, 4  # Steps are for each iteration.
-_RULE_RATE, _RUN_RATE = 0.03, 0.5
-_UNSEEN_SIGNALS = [SIGNALS.index("classifier"), SIGNALS.index("disagreement")]  # In beliefs.
-_EVIDENCE_TASKS = (2, 3, 5)  # Times the episodes. Each pass plays under the last one's hyperpriors.
+_RULE_STEPS, _RULE_JOBS = 80, 4  # Steps are for each iteration.
+_RULE_RATE, _RUN_RATE = 0.03, 8.0
+_UNSEEN_SIGNAL = SIGNALS.index("disagreement")  # In beliefs.
+# A policy that has settled on an action leaves little evidence of how much the others differ.
+_SURVEYING = upper_confidence(temperature=100.0)
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class _Run:
         point = evolution.flat(weights.rule._replace(hidden=hidden))
         mean, square, steps = 0.0 * point, 0.0, _RULE_STEPS * self.iterations
         for step in range(steps):
-            rule, repeats = evolution.rule_at(point, weights.rule), 1 + self.episodes // 10
+            rule, repeats = evolution.rule_at(point, weights.rule), 1 + self.episodes // 25
             jobs = ((rule, [self.seed, _RULE, step, i], repeats) for i in range(_RULE_JOBS))
             gradient = np.sum(list(self.pool.map(evolution.rule_gradient, jobs)), axis=0)
             mean, square = 0.8 * mean + 0.2 * gradient, 0.95 * square + 0.05 * np.mean(gradient**2)
@@ -98,37 +99,31 @@ class _Run:
             point = point - _RULE_RATE * (1 - step / steps) * mean / size
         rule = evolution.rule_at(point, weights.rule)
         for layer in (rule.hidden, rule.bonus, rule.temperature):
-            layer[_UNSEEN_SIGNALS] = 0.0
+            layer[_UNSEEN_SIGNAL] = 0.0
         return weights._replace(rule=rule)
 
-    def hyperpriors(self, weights: Weights, step: int) -> Weights:
-        found = self.tasks(
-            _EVIDENCE, step, _EVIDENCE_TASKS[step] * self.episodes, _evidence, weights
-        )
+    def hyperpriors(self, weights: Weights, _: int) -> Weights:
+        count, player = 3 * self.iterations * self.episodes, weights._replace(rule=_SURVEYING)
+        found = self.tasks(_EVIDENCE, 0, count, _evidence, player)
         return weights._replace(settings=fit_hyperpriors(weights.settings, found))
 
     def whole_runs(self, weights: Weights, step: int) -> Weights:
-        origin = np.zeros(evolution.run_size(weights))
-        gradients = self.tasks(_RUNS, step, self.episodes, evolution.run_gradient, weights, origin)
-        rate = _RUN_RATE * self.episodes / (self.episodes + 20)
-        return evolution.weights_at(-rate * np.mean(gradients, axis=0), weights)
+        pairs = self.tasks(_RUNS, step, self.episodes, evolution.play_pair, weights)
+        rate = _RUN_RATE * self.episodes / (self.episodes + 100)
+        return evolution.weights_at(-rate * evolution.run_gradient(pairs), weights)
 
     def stages(self) -> list[tuple[Callable[[Weights, int], Weights], int]]:
-        """On the user's tables, the shipped rule and hyperpriors are kept."""
-        first = [
-            (self.rule, 0),
-            *((self.hyperpriors, step) for step in range(len(_EVIDENCE_TASKS))),
-        ]
-        last = [(self.whole_runs, step) for step in range(self.iterations)]
-        return [*(() if self.tables else first), *last]
+        """On the user's tables, only whole runs are played."""
+        first = [] if self.tables else [(self.rule, 0), (self.hyperpriors, 0)]
+        return [*first, *((self.whole_runs, step) for step in range(self.iterations))]
 
 
 def train(
     tables: Sequence[Table] = (),
     *,
     seed: int = 0,
-    iterations: int = 3,
-    episodes: int = 60,
+    iterations: int = 2,
+    episodes: int = 250,
     checkpoint: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -156,7 +151,7 @@ def train(
             if checkpoint is not None:
                 write_atomically(checkpoint, data)
             report(done, len(stages) + 1)
-        regrets = np.array(run.tasks(_CHECK, 0, 2 * episodes, _compare, [weights, start]))
+        regrets = np.array(run.tasks(_CHECK, 0, episodes, _compare, [weights, start]))
     report(len(stages) + 1, len(stages) + 1)
     return Trained(weights, recipe, regrets)
 

@@ -2,7 +2,18 @@
 
 import numpy as np
 
-from feint.compiled import Floats2, Floats3, Ints, Part, Scratch, Singles, Singles2, grown, kernel
+from feint.compiled import (
+    Floats,
+    Floats2,
+    Floats3,
+    Ints,
+    Part,
+    Scratch,
+    Singles,
+    Singles2,
+    grown,
+    kernel,
+)
 from feint.compiled.simd import (
     LANES,
     add_scaled,
@@ -25,13 +36,14 @@ class Coefficients(Part):
     weights: Singles2  # By row, as are the next two.
     factors: Singles2
     diagonals: Singles2  # Of the covariances.
+    common: Singles  # The variances of the shared weights that the covariances take as known.
     whitened: Scratch[Singles]
     gain: Scratch[Singles]
 
     def __init__(self) -> None:
         self.weights = np.zeros((1, LANES))
         self.whitened, self.gain = np.zeros((2, MOST_FEATURES), np.float32)
-        self.adopt(np.zeros((1, 1)), np.zeros(0, int), np.ones((1, 1, 1)))
+        self.adopt(np.zeros((1, 1)), np.zeros(0, int), np.ones((1, 1, 1)), np.zeros(1))
 
     def resize(self, actions: int) -> None:
         known = len(self.weights)
@@ -43,7 +55,7 @@ class Coefficients(Part):
         for by_row in (self.weights, self.factors, self.diagonals):
             by_row[rows] = by_row[0]
 
-    def adopt(self, weights: Floats2, rows: Ints, covariances: Floats3) -> None:
+    def adopt(self, weights: Floats2, rows: Ints, covariances: Floats3, common: Floats) -> None:
         """`covariances` has that of an untried action, and then those of `rows`."""
         count, self.size = weights.shape
         diagonals = np.einsum("aii->ai", covariances)
@@ -57,7 +69,7 @@ class Coefficients(Part):
         which[rows] = 1 + np.arange(len(rows))
         self.weights = grown(weights.astype(np.float32), count, padded(self.size))
         self.diagonals = grown(diagonals.astype(np.float32)[which], count, padded(self.size))
-        self.factors = grown(factors[which])
+        self.factors, self.common = grown(factors[which]), grown(common, padded(self.size))
 
     @kernel
     def mean(self, row: int, features: Singles) -> float:
@@ -69,8 +81,12 @@ class Coefficients(Part):
 
     @kernel
     def rough_variance(self, row: int, features: Singles) -> float:
+        return self.independent_variance(self.diagonals[row], features)
+
+    @kernel
+    def independent_variance(self, diagonal: Singles, features: Singles) -> float:
         """As if the weights were independent, which costs no more than a mean."""
-        diagonal, sums = self.diagonals[row], broadcast(0.0, features)
+        sums = broadcast(0.0, features)
         for i in range(0, self.size, LANES):
             sums = multiply_add(load(features, i) * load(features, i), load(diagonal, i), sums)
         return abs(float(total(sums)))

@@ -10,6 +10,7 @@ from feint.models.bayes.posterior import Posterior, Sums
 
 _VAGUE = {True: 9.0, False: 1.0}  # The intercept's prior variance, for events and for numbers.
 _MOST_STEPS, _SMALL_STEP, _LONGEST_STEP = 6, 0.2, 2.0
+_DAMPING = 0.6
 _FARTHEST_MOVE = 20.0  # Of a prior variance, as a factor, in one step.
 
 
@@ -80,7 +81,13 @@ def _moved(
         priors.settings["straying"],
         priors.settings["optimism"],
     )
-    near = inference.by_feature.clip(variances / _FARTHEST_MOVE, variances * _FARTHEST_MOVE)
+    # Each weight's evidence takes the others' priors as given, so a whole step would overshoot.
+    moves = (inference.by_feature / variances).clip(1 / _FARTHEST_MOVE, _FARTHEST_MOVE)
+    near = variances * moves**_DAMPING
+    members = design.groups == np.arange(len(priors.by_group))[:, None]
+    counts = members.sum(axis=1)
+    by_group = np.where(counts > 0, members @ near / counts.clip(1), inference.by_group)
+    inference = inference._replace(by_group=by_group)
     return np.where(design.groups < 0, variances, near), inference
 
 

@@ -27,9 +27,12 @@ OWN, OWN_BESIDE_FEATURES = 0, 3  # Each is followed by its linear and its curved
 SHARED, ACTION = 5, 7  # as are these two, which have no intercept.
 COMPARISONS, PRODUCTS, CROSSES, OWN_DRIFT, SHARED_DRIFT, OWN_SPARSE, SHARED_SPARSE = range(10, 17)
 FIXED, ABSENT = -1, -2  # Weights whose prior is always vague, and weights that are always 0.
-_PREFERENCES = np.array([group.startswith("own") or group == "crosses" for group in GROUPS])
+PREFERENCES = np.array([not group.startswith("shared") for group in GROUPS])
 _UNEVEN = np.array(
-    [bool({"linear", "sparse", "comparisons", "crosses"} & {*group.split()}) for group in GROUPS]
+    [
+        bool({"linear", "sparse", "comparisons", "crosses", "action"} & {*group.split()})
+        for group in GROUPS
+    ]
 )
 
 
@@ -120,9 +123,9 @@ def infer(
     likelihoods = _chances(members @ logs)
     kinds, given_kind = kinds_of_task(hyperprior, likelihoods)
     # Much is at stake if actions differ much, and little if not, so large variances count for more.
-    stakes = given_kind * GRID ** (optimism * _PREFERENCES[:, None])
+    stakes = given_kind * GRID ** (optimism * PREFERENCES[:, None])
     stakes /= stakes.sum(axis=-1, keepdims=True)
-    present = members.any(axis=1) & _PREFERENCES
+    present = members.any(axis=1) & PREFERENCES
     kinds = kinds * (given_kind[:, present] @ np.sqrt(GRID)).sum(axis=1) ** optimism
     of_groups = np.einsum("k,kgp->gp", kinds / kinds.sum(), stakes)
 

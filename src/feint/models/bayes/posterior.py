@@ -64,37 +64,40 @@ class Posterior:
         whitened = roots @ sums.own_grams
         moments = (roots @ sums.own_moments[..., None])[..., 0]
         flat = whitened.reshape(count * size, -1)
-        precision = sums.gram - flat.T @ flat
+        self._precision = sums.gram - flat.T @ flat
         pull = sums.moments - moments.ravel() @ flat
 
-        # Independent own weights would add own / count to the variance of the actions' average.
-        # Taking that off leaves a prior variance that may be negative, which this form allows.
-        rest = shared.copy()
-        rest[:size] -= own / count
-        self._system = np.eye(len(shared)) + rest[:, None] * precision
-        self._covariance = np.linalg.solve(self._system, np.diag(rest))
-        self._covariance = (self._covariance + self._covariance.T) / 2
-        common = self._covariance @ pull
+        self._system, covariance = self._solve(shared)
+        common = covariance @ pull
         self._fit = moments.ravel() @ moments.ravel() + pull @ common
         self._couplings = roots.swapaxes(1, 2) @ whitened
         weights = (moments[:, None] @ roots)[:, 0] - self._couplings @ common
         self.own, self.shared = weights - weights.mean(axis=0), common
         self.shared[:size] += weights.mean(axis=0)
 
-        self._alone = np.einsum("aij,aij->aj", roots, roots)
-        mean_coupling = self._couplings.mean(axis=0)
-        self._spread = (self._couplings.reshape(count * size, -1) @ self._covariance).reshape(
-            whitened.shape
-        )
-        mean_spread, of_mean = self._spread.mean(axis=0), self._alone.sum(axis=0) / count**2
-        self.shared_variances = self._covariance.diagonal().copy()
+        alone = np.einsum("aij,aij->aj", roots, roots)
+        mean_coupling, spread = self._couplings.mean(axis=0), self._spread(covariance)
+        mean_spread, of_mean = spread.mean(axis=0), alone.sum(axis=0) / count**2
+        self.shared_variances = covariance.diagonal().copy()
         self.shared_variances[:size] += (
             of_mean + np.einsum("ij,ij->i", mean_spread, mean_coupling) - 2 * mean_spread.diagonal()
         )
-        apart = np.einsum(
-            "aij,aij->ai", self._spread - mean_spread, self._couplings - mean_coupling
-        )
-        self.own_variances = apart + self._alone * (1 - 2 / count) + of_mean
+        apart = np.einsum("aij,aij->ai", spread - mean_spread, self._couplings - mean_coupling)
+        self.own_variances = apart + alone * (1 - 2 / count) + of_mean
+
+    def _solve(self, shared: Floats) -> tuple[Floats2, Floats2]:
+        """The system in the shared weights, and their covariance, under these prior variances."""
+        # Independent own weights would add own / count to the variance of the actions' average.
+        # Taking that off leaves a prior variance that may be negative, which this form allows.
+        rest = shared.copy()
+        rest[: len(self.own_prior)] -= self.own_prior / len(self._roots)
+        system = np.eye(len(shared)) + rest[:, None] * self._precision
+        covariance = np.linalg.solve(system, np.diag(rest))
+        return system, (covariance + covariance.T) / 2
+
+    def _spread(self, covariance: Floats2) -> Floats3:
+        flat: Floats2 = self._couplings.reshape(-1, len(covariance)) @ covariance
+        return flat.reshape(self._couplings.shape)
 
     def log_evidence(self) -> float:
         """Up to a term that depends on the targets and their precisions alone."""
@@ -102,13 +105,19 @@ class Posterior:
         own -= 2 * np.log(np.einsum("aii->ai", self._roots)).sum()
         return float(self._fit - own - np.linalg.slogdet(self._system)[1]) / 2
 
-    def covariances(self, actions: Ints, first: int, last: int) -> Floats3:
-        """Of a range of the weights, shared plus own: for an untried action, and then for these."""
+    def covariances(self, actions: Ints, first: int, last: int, given: Ints) -> Floats3:
+        """Of a range of the weights, shared plus own: for an untried action, and then for these.
+
+        The shared weights in `given` are taken as known.
+        """
+        shared = self.shared_prior.copy()
+        shared[given] = 0.0
+        covariance = self._solve(shared)[1]
         size, span = len(self.own_prior), slice(first, last)
         own, width = slice(first, size), size - first
         count = len(self._roots)
         spread, couplings, roots = (
-            self._spread[:, own],
+            self._spread(covariance)[:, own],
             self._couplings[:, own],
             self._roots[:, :, own],
         )
@@ -116,7 +125,7 @@ class Posterior:
         untried = flat.T @ flat / count**2 + np.diag(self.own_prior[own])
         spread = np.concatenate([spread.mean(axis=0)[None], spread[actions]])
         couplings = np.concatenate([couplings.mean(axis=0)[None], couplings[actions]])
-        result = np.repeat(self._covariance[None, span, span], len(spread), axis=0)
+        result = np.repeat(covariance[None, span, span], len(spread), axis=0)
         result[:, :width] -= spread[:, :, span]
         result[:, :, :width] -= spread[:, :, span].swapaxes(1, 2)
         result[:, :width, :width] += spread @ couplings.swapaxes(1, 2)

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from feint.compiled import Floats, Ints, Part, Scratch, Singles, Singles2, grown, kernel
-from feint.compiled.bounds import at_least
+from feint.compiled.bounds import at_least, clamp
 from feint.compiled.fields import scratch_zeros
 from feint.compiled.simd import LANES, add_scaled, clear, dot, load, store
 from feint.features.comparisons import TERMS
@@ -24,6 +24,7 @@ from feint.models.bayes.random_effects import RandomEffects
 
 MOST_LIVE = 160
 MOST_CROSSED = 24  # Of an action's features.
+MOST_FALL = 3.0  # Of the log-odds, on account of an event's size.
 _OPTIMISM = 2.0  # Deviations, in choosing which variances to work out exactly.
 _FEWEST_EXACT, _MOST_EXACT = 3, 32
 _ALWAYS_EXACT = 16  # Inputs.
@@ -54,6 +55,7 @@ class Predictor(Part):
     sized: bool  # Whether events' sizes vary.
     size_weights: Singles2  # By row, on the live inputs, as a share of the usual size.
     size_variances: Floats
+    elasticity: float  # How far an action's log-odds are expected to fall with its extra size.
     inputs: Scratch[Singles2]
     crossed: Scratch[Singles2]  # `crosses` and `cross_variances`, summed over the context.
     scores: Scratch[Floats]
@@ -129,6 +131,21 @@ class Predictor(Part):
         return score, variance
 
     @kernel
+    def _extra_size(self, row: int, inputs: Singles) -> float:
+        """What the action adds to an event's size, apart from the context."""
+        weights, size = self.size_weights[row], self.coefficients.size
+        extra = float(weights[0])
+        for i in range(self.live_context if self.featured else size, size):
+            extra += weights[i] * inputs[i]
+        return extra
+
+    @kernel
+    def common_variance(self) -> float:
+        """Of the part of the score that all actions share."""
+        shared = self.coefficients.independent_variance(self.coefficients.common, self.inputs[0])
+        return shared + self.level_variance + self.effects.common_variance()
+
+    @kernel
     def predict(self, turn: Turn) -> None:
         context, features, likelihood = turn.features, self.context.features, self.likelihood
         self.context.read(
@@ -153,11 +170,13 @@ class Predictor(Part):
             if self.featured:
                 more, more_variance = self._read_action(turn, position)
                 score, variance = score + more, variance + more_variance
+            inputs = self.inputs[self.live(position)]
             if turn.has_prior:
                 own_size = float(self.size_weights[row, 0]) if self.sized else 0.0
                 more, more_variance = self.offset.predict(turn.offsets[position], own_size)
                 score, variance = score + more, variance + more_variance
-            inputs = self.inputs[self.live(position)]
+            elif self.sized:
+                score -= clamp(self.elasticity * self._extra_size(row, inputs), MOST_FALL)
             score += common + self.coefficients.mean(row, inputs)
             if self.sized:
                 size *= at_least(
@@ -234,7 +253,7 @@ class Predictor(Part):
             if in_full
             else coefficients.rough_variance(row, inputs)
         )
-        others = self.fixed_variances[chosen] + self.effects.common_variance() + self.level_variance
+        others = self.fixed_variances[chosen] + self.common_variance()
         score = self.scores[chosen]
         error, noise = self.likelihood.linearised(
             row, turn.reward, turn.weight, score, own + others

@@ -13,7 +13,8 @@ from feint.models._turn import Turn
 from feint.models.bayes import hyperprior as groups
 from feint.models.bayes.basis import LINEAR, NARROW, distinct_rows
 from feint.models.bayes.fitting import Design, Fit, Priors, fit_events, fit_numbers
-from feint.models.bayes.predictor import MOST_CROSSED, Predictor
+from feint.models.bayes.offset import LEAST_SIZE
+from feint.models.bayes.predictor import MOST_CROSSED, MOST_FALL, Predictor
 from feint.models.bayes.random_effects import MOST_FIELDS
 from feint.models.bayes.sample import OWN_WAVES, SHARED_WAVES, Layout, Sample
 from feint.models.bayes.settings import Settings
@@ -167,7 +168,7 @@ class Refit:
         """`size` is how many of the context's features are wanted back."""
         predictor, likelihood = self.predictor, self.predictor.likelihood
         blocks, layout = Blocks(predictor, self.turn, sample, size), Layout()
-        waves = sample.waves(int(min(SHARED_WAVES, blocks.information / 16)))
+        waves = sample.waves(int(min(SHARED_WAVES, blocks.information / 8)))
         own_waves = OWN_WAVES if waves.shape[1] >= OWN_WAVES and len(sample.known) <= 256 else 0
         unshared = layout.features(np.full(own_waves, groups.ABSENT))
         layout.add(
@@ -191,10 +192,16 @@ class Refit:
                 first,
                 priors._replace(further=[effects.evidence(sparse[0])]),
             )
+        design, targets = layout.design(sample.starts), likelihood.standards(sample.rewards)
+        events, bases = sample.rewards >= likelihood.threshold, likelihood.bases[sample.rows]
+        sizes, extras = self._fit_sizes(blocks, design.columns[:, live], events, targets - bases)
         if transfer := self.turn.has_prior and Transfer(predictor, self.turn, sample):
             priors, offsets = transfer.priors(priors, case), offsets + transfer.offsets
-        design, targets = layout.design(sample.starts), likelihood.standards(sample.rewards)
-        events = sample.rewards >= likelihood.threshold
+        else:
+            # Against the average action, since the average round would favour the leader.
+            middle = np.average(1 + extras, weights=1 / np.bincount(sample.rows)[sample.rows])
+            predictor.elasticity = self.settings.values["elasticity"] / max(middle, LEAST_SIZE)
+            offsets -= (predictor.elasticity * extras).clip(-MOST_FALL, MOST_FALL)
         weighed = sample.weights, sample.inflations
         if likelihood.events:
             fit = fit_events(design, priors, events.astype(float), *weighed, offsets)
@@ -202,7 +209,9 @@ class Refit:
             fit = fit_numbers(
                 design, priors, targets - offsets, *weighed, likelihood.noises[sample.known]
             )
-            likelihood.noises[:], likelihood.noises[sample.known] = fit.noises[0], fit.noises[1:]
+            likelihood.noises[:] = fit.noises[0]
+            if case != "one right":  # There, an action that has yet to be right only seems calm.
+                likelihood.noises[sample.known] = fit.noises[1:]
         self._note(case, fit)
         if transfer:
             transfer.weigh(design, fit.posterior, offsets)
@@ -215,27 +224,27 @@ class Refit:
         shared, own = design.scores(fit.posterior)
         own -= fit.posterior.own[design.actions, own_waves]
         personal = np.average(own**2, weights=sample.weights)
-        baselines, predictor.sized = shared + offsets, False
+        baselines = shared + offsets
         if likelihood.events:
-            bases = likelihood.bases[sample.rows]
-            sizes = self._fit_sizes(blocks, design.columns[:, live], events, targets - bases)
             baselines = bases + sizes / (1 + np.exp(-baselines.clip(-30, 30)))
             targets += events * (1 - likelihood.trust) * (bases + sizes - targets)
         return Refitted(sample, blocks.inputs, blocks.context, targets, baselines, float(personal))
 
     def _by_row(self, known: Ints, shared: Floats, own: Floats2) -> Floats2:
         weights = np.tile(shared, (self.turn.known_actions.capacity, 1))
-        weights[known, : own.shape[1]] += own
+        weights[known, : own.shape[1]] += own * (known > 0)[:, None]
         return weights
 
     def _adopt(self, blocks: Blocks, layout: Layout, live: slice, fit: Fit) -> None:
         predictor, posterior, known = self.predictor, fit.posterior, blocks.sample.known
         weights = self._by_row(known, posterior.shared[live], posterior.own[:, live.start :])
-        latest = np.argsort(-self.turn.known_actions.last_used[known], kind="stable")[
-            :_MOST_COVARIANCES
-        ]
-        covariances = posterior.covariances(latest, live.start, live.stop)
-        predictor.coefficients.adopt(weights, known[latest], covariances)
+        latest = np.argsort(-self.turn.known_actions.last_used[known], kind="stable")
+        latest = latest[known[latest] > 0][:_MOST_COVARIANCES]
+        # Doubt about what the context does to all actions alike is no reason to try one of them.
+        common = np.arange(live.start + 1, live.start + blocks.own)
+        covariances = posterior.covariances(latest, live.start, live.stop, common)
+        variances = np.r_[0.0, posterior.shared_variances[common].clip(0)]
+        predictor.coefficients.adopt(weights, known[latest], covariances, variances)
         if not predictor.featured:
             return
         predictor.live_context, predictor.live_terms = blocks.own, blocks.live_terms
@@ -264,12 +273,17 @@ class Refit:
 
     def _fit_sizes(
         self, blocks: Blocks, inputs: Singles2, events: NDArray[np.bool_], sizes: Floats
-    ) -> Floats:
-        """Regress the events' sizes on the live inputs. Returns each round's expected size."""
+    ) -> tuple[Floats, Floats]:
+        """Regress the events' sizes on the live inputs.
+
+        Returns each round's expected size, and what its action adds as a share of the usual size.
+        """
         predictor, usual = self.predictor, self.predictor.likelihood.size
+        any_events = predictor.likelihood.events and events.any()
+        predictor.sized = bool(any_events and np.ptp(sizes[events]) > 1e-6 * usual)
+        if not predictor.sized:
+            return np.full(len(sizes), usual), np.zeros(len(sizes))
         sample, shares = blocks.sample.take(np.flatnonzero(events)), sizes[events] / usual - 1
-        if not len(shares) or np.ptp(shares) < 1e-6:
-            return np.full(len(sizes), usual)
         blocks.live(layout := Layout(), min(blocks.own, _MOST_SIZE_WEIGHTS))
         design = layout.design(sample.starts)
         design = design._replace(columns=design.columns[events])
@@ -284,10 +298,12 @@ class Refit:
         predictor.size_weights = grown(
             weights.astype(np.float32), len(weights), padded(weights.shape[1])
         )
-        predictor.sized, predictor.size_variances[:] = True, posterior.own_prior[0]
+        predictor.size_variances[:] = posterior.own_prior[0]
         predictor.size_variances[sample.known] = posterior.own_variances[:, 0].clip(0)
-        expected = np.einsum("ij,ij->i", inputs, weights.astype(np.float32)[blocks.sample.rows])
-        return usual * (1 + expected.astype(float)).clip(0)  # type: ignore[no-any-return]
+        predictor.size_variances[0] = posterior.own_prior[0]
+        terms = inputs * weights.astype(np.float32)[blocks.sample.rows]
+        extras = terms[:, 0] + terms[:, blocks.own :].sum(axis=1, dtype=float)
+        return usual * (1 + terms.sum(axis=1, dtype=float)).clip(0), extras
 
     def change_test(self, sample: Sample, case: str, recent: Floats) -> tuple[Design, Floats]:
         """A small design with a step in the level, and its prior variances in standard units."""

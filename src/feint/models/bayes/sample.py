@@ -19,7 +19,10 @@ _MOST_UNTRIED = 256
 
 
 class Sample(NamedTuple):
-    """Rounds sorted by action. Its actions are the rows `known`, some of which may have none."""
+    """Rounds sorted by action. Its actions are the rows `known`, some of which may have none.
+
+    Evicted actions all count as one, in row 0.
+    """
 
     places: Ints
     rows: Ints

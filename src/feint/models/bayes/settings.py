@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feint.models.bayes.hyperprior import GRID, GROUPS, Hyperprior
+from feint.models.bayes.hyperprior import GRID, GROUPS, PREFERENCES, Hyperprior
 
 SHIPPED = Path(__file__).parents[2] / "explorers" / "weights" / "learned.json"
 # Each has a hyperprior: rewards with one right action, plain numbers, rare and common events,
 # events where actions have features, the sizes of events, and the classifier's scores.
 CASES = ["one right", "numbers", "rare", "common", "features", "sizes", "classifier"]
-_KINDS_OF_TASK = 4
 _SURPRISE = 1e-5  # No variance is ruled out.
 # Few training tasks have action features, so what they taught is mixed with a vague prior.
 _SELDOM_SEEN = [
@@ -27,6 +26,7 @@ STARTING_VALUES = {
     "optimism": 0.45,  # A variance is weighted by this power of itself, for what it puts at stake.
     "noise_rounds": 4.0,  # The weight of the noise's prior,
     "own_noise_rounds": 8.0,  # and of all actions' noise in one's own, over the kurtosis.
+    "elasticity": 1.0,  # At 1, an action whose events are a little larger has that many fewer.
     # The kernel.
     "sharpness": 0.27,
     "softness": 0.1,
@@ -80,12 +80,18 @@ def hyperprior_of(shares: Any, centres: Any, deviations: Any) -> Hyperprior:
 
 
 def starting_settings() -> Settings:
-    """Every variance is near a tenth, give or take much. The kinds start apart."""
-    centres = np.log(0.1) + np.linspace(-2.5, 2.5, _KINDS_OF_TASK)[:, None] + np.zeros(len(GROUPS))
-    centres[:, ["drift" in group or "sparse" in group for group in GROUPS]] -= 3
+    """Variances are near a tenth, give or take much. The kinds of task start apart: preferences
+    are weak, middling or strong, and rewards drift or not."""
+    drifts, sparse = (np.array([word in group for group in GROUPS]) for word in ("drift", "sparse"))
+    personal = PREFERENCES & np.array(["intercept" not in group for group in GROUPS])
+    centres = [
+        np.log(0.1) + np.where(drifts, drift, strength * (0.3 + 0.7 * personal)) - 3 * sparse
+        for strength in (-3, 0, 3)
+        for drift in (-5, 0)
+    ]
     vague = {
-        "shares": [1 / _KINDS_OF_TASK] * _KINDS_OF_TASK,
-        "centres": centres.tolist(),
+        "shares": [1 / len(centres)] * len(centres),
+        "centres": np.array(centres).tolist(),
         "deviations": np.full_like(centres, 1.5).tolist(),
     }
     return Settings(STARTING_VALUES, dict.fromkeys(CASES, vague))
