@@ -78,7 +78,7 @@ def test_its_scores_are_the_true_log_odds(prior):
 
 def test_a_related_prior_lowers_regret(prior):
     def regret(prior):
-        runs = (play(feint.Bandit(ACTIONS, prior=prior, seed=s), 300, s) for s in range(3))
+        runs = (play(feint.Bandit(ACTIONS, prior=prior, seed=s), 300, s) for s in range(8))
         return sum(
             max(chance(one.context, action) for action in ACTIONS) - chance(one.context, one.action)
             for run in runs

@@ -28,6 +28,7 @@ MEMBERS = ["hierarchical", "classifier", "forest"]
 BASE, CLASSIFIER, FOREST = range(3)
 _FEWEST_PAYING, _MOST_PAYING = 0.5, 3.0  # Actions a round, for "one right action" to be plausible.
 _NEGLIGIBLE_WEIGHT = 0.1
+_PRIOR_ROUNDS = 1000
 
 
 class Ensemble(Model):
@@ -188,6 +189,12 @@ class Ensemble(Model):
         fading = math.sqrt(1 + self.stack.mass / values["allowance_rounds"])
         return float(values["classifier_allowance"] * rate * (turn.offered - 1) ** 0.4 / fading)
 
+    def _follows_past_tasks(self, turn: Turn) -> bool:
+        """The classifier starts from nothing, so at first it would only dilute a related prior."""
+        offset = self.base.predictor.offset
+        learned = turn.has_prior and turn.prior.contents.variances
+        return bool(learned) and self.base.age < _PRIOR_ROUNDS and offset.is_related()
+
     def _may_have_one_right(self, turn: Turn) -> bool:
         """The classifier is off once it has predicted worse than the base, or cannot apply."""
         values, history = self.base.settings.values, turn.history
@@ -200,6 +207,7 @@ class Ensemble(Model):
         return bool(
             "classifier" not in self.without
             and not turn.action_features.present
+            and not self._follows_past_tasks(turn)
             and self.lead > -values["classifier_patience"]
             and 1 < len(known) < 2 * turn.offered
             and known[-1] < MOST_RIVALS

@@ -17,6 +17,9 @@ class PriorOffset(Part):
     next_weight: float
     related: float  # The chance that this task is like the past ones.
 
+    def is_related(self) -> bool:
+        return not self.weighed or self.related > 0.5
+
     @kernel
     def predict(self, score: float, extra_size: float) -> tuple[float, float]:
         """The offset and its variance. The prior speaks of the mean reward, so an action whose

@@ -23,6 +23,7 @@ _MEANS, _VARIANCES = (
     np.array([1.0, 0.0]),
     np.array([0.25, 0.1]) ** 2,
 )  # Of the weight, if so and not.
+_ALIKE = {"rare": "common", "common": "rare"}  # A task may lie near the line between these cases.
 _WIDEST_GUESSES = 0.5  # As a deviation of scores. Bolder guesses would take too long to refute.
 
 
@@ -44,7 +45,8 @@ class Transfer:
         self.offsets = offset.weight * self.column
 
     def priors(self, usual: Priors, case: str) -> Priors:
-        found, related = self.prior.variances.get(case), self.predictor.offset.related
+        variances, related = self.prior.variances, self.predictor.offset.related
+        found = variances.get(case) or variances.get(_ALIKE.get(case, case))
         if found is None:
             return usual
         known = np.isin(GROUPS, list(found.centres))
