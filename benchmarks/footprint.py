@@ -34,13 +34,14 @@ def start_up(explorer: str) -> None:
         f"import feint; b = feint.Bandit([0, 1], explorer={explorer!r}); d = b.decide({{'x': 1}})"
     )
     with tempfile.TemporaryDirectory() as cache:
-        # As after an install with pip, modules are read from their bytecode.
+        # As after an install with pip, modules are read from their bytecode, the compiler's too.
         settings = {
             "FEINT_CACHE": cache,
             "PYTHONPYCACHEPREFIX": cache,
             "PYTHONDONTWRITEBYTECODE": "",
         }
-        process_seconds("-c", "import feint.api", **settings)
+        rehearsal = "import feint; feint.Bandit([0, 1], explorer='uniform').decide()"
+        process_seconds("-c", rehearsal, **settings | {"FEINT_CACHE": f"{cache}/other"})
         cold = process_seconds("-c", f"{decide}; b.learn(d, 1)", **settings)
         warm = min(process_seconds("-c", decide, **settings) for _ in range(3))
         helping = min(process_seconds("-m", "feint", "--help", **settings) for _ in range(3))
