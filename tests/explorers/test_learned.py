@@ -154,6 +154,22 @@ def test_doubt_about_a_shared_effect_is_no_doubt_about_the_choice(random):
     assert turn.diagnostics.common_variance > 1.5 * turn.variances[:2].max()
 
 
+def test_correlated_features_do_not_widen_the_intervals(random):
+    bandit = feint.Bandit(["a", "b"], min_exploration=0.9, seed=0)
+    for level in random.normal(size=3000):
+        bandit.learn(bandit.decide(level + 0.05 * random.normal(size=30)), level + random.normal())
+    found = bandit.estimates(np.ones(30))["a"]
+    assert found.low < 1 < found.high < found.low + 0.5
+
+
+def test_contexts_that_repeat_exactly_keep_the_posterior_finite():
+    bandit = feint.Bandit(["a", "b", "c"], seed=0)
+    for t in range(1, 13_000):
+        decision = bandit.decide({"user": f"user-{t}", "visits": t % 11, "plan": "pq"[t % 2]})
+        bandit.learn(decision, decision.action == "ab"[t % 2])
+    assert np.isfinite(bandit.explorer.model.base.predictor.coefficients.factors).all()
+
+
 def test_it_learns_a_curve_among_useless_features(random):
     def context():
         return dict(zip("xyabcdefgh", random.normal(size=10), strict=True))

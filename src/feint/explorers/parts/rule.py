@@ -41,7 +41,7 @@ class RuleWeights(NamedTuple):
     temperature: Floats
 
 
-def upper_confidence(width: float = 1.0, temperature: float = 0.1) -> RuleWeights:
+def upper_confidence(width: float = 1.0, temperature: float = 0.15) -> RuleWeights:
     """A rule set by hand, with which training starts: a fixed bonus, and a little chance."""
     bonus, warmth = np.eye(1, _SIGNALS)[0] * np.log([[width], [temperature]])
     return RuleWeights(np.zeros((_SIGNALS, LANES)), np.zeros(LANES), bonus, warmth)

@@ -33,7 +33,7 @@ from feint.simulation.executors import Workers, open_workers
 
 _RULE, _EVIDENCE, _RUNS, _CHECK = range(4)
 _RULE_STEPS, _RULE_JOBS = 80, 4  # Steps are for each iteration.
-_RULE_RATE, _RUN_RATE = 0.03, 8.0
+_RULE_RATE, _RUN_RATE = 0.01, 8.0  # A faster rule learns what holds in the simulator alone.
 _UNSEEN_SIGNAL = SIGNALS.index("disagreement")  # In beliefs.
 # A policy that has settled on an action leaves little evidence of how much the others differ.
 _SURVEYING = upper_confidence(temperature=100.0)

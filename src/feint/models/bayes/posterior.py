@@ -35,7 +35,8 @@ class Sums(NamedTuple):
         )
         for action in np.flatnonzero(np.diff(starts)).tolist():
             rounds = slice(starts[action], starts[action + 1])
-            block = design[rounds]
+            # Rounds that repeat would pile up enough rounding to make this Gram indefinite.
+            block = design[rounds].astype(float)
             own_grams[action] = block[:, :own].T @ block
             own_moments[action] = targets[rounds] @ block
         # The totals must agree with the parts to the last digit, since one is taken from the other.
@@ -60,6 +61,7 @@ class Posterior:
         self.own_prior = own = 1 / (1 / own + 1e-6 * diagonal.max(axis=0))
         self.shared_prior = shared = 1 / (1 / shared + 1e-6 * sums.gram.diagonal())
         diagonal += 1 / own
+        self._information = sums.gram.diagonal()
         self._roots = roots = inverse_cholesky(precisions)
         whitened = roots @ sums.own_grams
         moments = (roots @ sums.own_moments[..., None])[..., 0]
@@ -98,6 +100,13 @@ class Posterior:
     def _spread(self, covariance: Floats2) -> Floats3:
         flat: Floats2 = self._couplings.reshape(-1, len(covariance)) @ covariance
         return flat.reshape(self._couplings.shape)
+
+    def independent_variances(self, which: Ints) -> Floats:
+        """Of these shared weights, scaled so that if they are taken as independent, the average
+        round's variance is still right: the number of weights learned, over the information."""
+        variances = self.shared_variances[which].clip(0, self.shared_prior[which])
+        learned = (1 - variances / self.shared_prior[which]).sum()
+        return variances * min(learned / (variances @ self._information[which] + 1e-300), 1.0)  # type: ignore[no-any-return]
 
     def log_evidence(self) -> float:
         """Up to a term that depends on the targets and their precisions alone."""

@@ -24,6 +24,7 @@ _FEW_CATEGORIES = 24  # A field with no more than these is left to the basis.
 _MOST_CELLS = 1 << 20
 _FEATURE_COLUMNS = 64
 _LEAST_PRECISION = 0.4  # With less, the likelihood of rare events is too far from a Gaussian.
+_STEEPEST_RISE, _FREE_RISE = 4.0, 0.05
 _MOST_WEIGHED = 20_000  # Effects, in the evidence.
 
 
@@ -228,5 +229,8 @@ class RandomEffects(Part):
         return Evidence(features, precisions, moments**2, np.ones(len(features)))
 
     def adopt(self, variances: Floats, actions: int) -> None:
-        self.actions, (own, shared) = actions, variances.reshape(2, -1)
+        """Words that come together each claim the same evidence, so a variance rises by steps."""
+        before = self.priors[:, 1::-1].T
+        variances = variances.reshape(2, -1).clip(max=_STEEPEST_RISE * before + _FREE_RISE)
+        self.actions, (own, shared) = actions, variances
         self.priors[:, 1:], self.priors[:, 0] = own[:, None], shared

@@ -243,7 +243,7 @@ class Refit:
         # Doubt about what the context does to all actions alike is no reason to try one of them.
         common = np.arange(live.start + 1, live.start + blocks.own)
         covariances = posterior.covariances(latest, live.start, live.stop, common)
-        variances = np.r_[0.0, posterior.shared_variances[common].clip(0)]
+        variances = np.r_[0.0, posterior.independent_variances(common)]
         predictor.coefficients.adopt(weights, known[latest], covariances, variances)
         if not predictor.featured:
             return
