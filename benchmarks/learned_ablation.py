@@ -19,7 +19,7 @@ from feint.explorers.parts.learned_weights import SHIPPED, read_weights, startin
 from feint.explorers.parts.rule import upper_confidence
 from feint.simulation.executors import open_workers
 
-HAND_SET = [(1.0, 0.15), (1.5, 0.05)]  # A bonus in deviations, and a temperature.
+HAND_SET = [(1.0, 0.2), (1.2, 0.1)]  # A bonus in deviations, and a temperature.
 RESAMPLES = 1000
 
 
