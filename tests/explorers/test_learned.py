@@ -170,6 +170,28 @@ def test_contexts_that_repeat_exactly_keep_the_posterior_finite():
     assert np.isfinite(bandit.explorer.model.base.predictor.coefficients.factors).all()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_it_follows_a_change_in_the_size_of_sales_alone(seed):
+    bandit, random, chosen = feint.Bandit([0, 1, 2], seed=seed), np.random.default_rng(seed), []
+    for t in range(2000):
+        chosen.append((decision := bandit.decide({})).action)
+        size = 49 if decision.action == (t >= 900) else 9
+        bandit.learn(decision, size * (random.random() < 0.25))
+    assert np.mean(chosen[1700:] == np.int64(1)) > 0.8
+
+
+def test_sales_with_a_heavy_tail_are_no_change(random):
+    bandit = feint.Bandit(["a", "b"], seed=0)
+    play(
+        bandit,
+        20_000,
+        lambda _: {"a": 0.3, "b": 0.2},
+        random,
+        pay=lambda won: won * random.lognormal(0, 1.3),
+    )
+    assert bandit.explorer.regime_changes() == []
+
+
 def test_it_learns_a_curve_among_useless_features(random):
     def context():
         return dict(zip("xyabcdefgh", random.normal(size=10), strict=True))

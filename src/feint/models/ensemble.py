@@ -29,6 +29,7 @@ BASE, CLASSIFIER, FOREST = range(3)
 _FEWEST_PAYING, _MOST_PAYING = 0.5, 3.0  # Actions a round, for "one right action" to be plausible.
 _NEGLIGIBLE_WEIGHT = 0.1
 _PRIOR_ROUNDS = 1000
+_MOST_PARTIAL = 0.01  # The share of the rewards paid that may be less than the highest.
 
 
 class Ensemble(Model):
@@ -199,9 +200,9 @@ class Ensemble(Model):
         """The classifier is off once it has predicted worse than the base, or cannot apply."""
         values, history = self.base.settings.values, turn.history
         latest = slice(max(history.size - 256, 0), history.size)
-        rewards = turn.all_to_unit(history.rewards[latest])
+        every = turn.all_to_unit(history.rewards[max(history.size - RECENT, 0) : history.size])
         if self.stack.active[CLASSIFIER] or not self.stack.rounds:
-            allowance = self._allowance(turn, float(rewards.mean()))
+            allowance = self._allowance(turn, float(every[-256:].mean()))
             self.lead = self.stack.lead(CLASSIFIER, BASE, allowance)
         known = np.flatnonzero(turn.known_actions.last_used)
         return bool(
@@ -211,7 +212,7 @@ class Ensemble(Model):
             and self.lead > -values["classifier_patience"]
             and 1 < len(known) < 2 * turn.offered
             and known[-1] < MOST_RIVALS
-            and np.mean(rewards % 1 == 0) > 0.9
+            and np.count_nonzero(every % 1) <= 1 + _MOST_PARTIAL * np.count_nonzero(every)
             and np.all(history.weights[latest] == 1)
         )
 

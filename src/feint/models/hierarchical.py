@@ -52,6 +52,7 @@ class Hierarchical(Model):
 
     predictor: Predictor
     detector: CusumDetector
+    size_detector: CusumDetector  # The other sees rewards without the chance in their sizes.
     regimes: Regimes
     fitted: bool  # Not until two rewards differ.
     rich: bool  # Whether personalisation is strong enough to be worth a large basis.
@@ -67,6 +68,7 @@ class Hierarchical(Model):
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or shipped_settings()
         self.predictor, self.detector, self.regimes = Predictor(), CusumDetector(), Regimes()
+        self.size_detector = CusumDetector()
         self.variances: dict[str, Floats] = {}  # By case and group, as last found,
         self.likelihoods: dict[str, Floats2] = {}  # the evidence for them,
         self.earlier: dict[str, Floats2] = {}  # and that from before the latest change.
@@ -176,11 +178,21 @@ class Hierarchical(Model):
         predictor, chosen, own = self.predictor, turn.chosen, self.noise_of_chosen(turn)
         row, score, size = turn.rows[chosen], predictor.scores[chosen], predictor.sizes[chosen]
         noise = at_least(predictor.likelihood.noise(row, score, size), own if own > 2.0 else 0.0)
-        if self.detector.observe(turn.order, error, lead, noise):
+        self._test(self.detector, turn.order, error, lead, noise)
+        likelihood = predictor.likelihood
+        if likelihood.events and turn.reward >= likelihood.threshold:
+            excess = likelihood.standard(turn.reward) - likelihood.bases[row] - size
+            self._test(self.size_detector, turn.order, excess / likelihood.size, 0.0, 0.0)
+
+    @kernel
+    def _test(
+        self, detector: CusumDetector, order: int, error: float, lead: float, noise: float
+    ) -> None:
+        if detector.observe(order, error, lead, noise):
             self.latest = 0
             # A rise needs only a refit. It is also what a model that is still learning sees.
-            if not self.detector.rose:
-                self.onset = self.detector.onset
+            if not detector.rose:
+                self.onset = detector.onset
 
     @kernel
     def learn_predicted(self, turn: Turn) -> None:
@@ -230,6 +242,7 @@ class Hierarchical(Model):
         alone &= 2 * since > turn.rounds - before
         self.regimes.add(onset, max(before, 0), row if alone else 0)
         self.detector.restart()
+        self.size_detector.restart()
         if not alone:  # What mattered before is likely to matter again, though in another way.
             self.earlier = {case: np.sqrt(found) for case, found in self.likelihoods.items()}
         self.onset, self.next_basis = _NO_ONSET, 0.0
