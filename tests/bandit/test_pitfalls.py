@@ -84,13 +84,13 @@ def test_decisions_that_are_never_rewarded_keep_no_memory():
 
     def decide(users):
         for user in users:
-            bandit.decide({"user": f"u{user}", f"key{user}": [1.0]}, ["a", user])
+            bandit.decide({"user": f"u{user}", f"key{user}": [1.0]}, ["a", 10**9 + user])
         return tracemalloc.get_traced_memory()[0]
 
     decide(range(1))
     tracemalloc.start()
     try:
-        # The first stretch fills the cache of the actions' keys.
+        # The first stretch fills the cache of the actions' keys, with some that no test has used.
         sizes = [decide(range(*ends)) for ends in pairwise([0, 17_000, 19_000, 21_000, 23_000])]
     finally:
         tracemalloc.stop()

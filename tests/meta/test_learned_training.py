@@ -39,7 +39,7 @@ def test_hyperpriors_find_the_two_kinds_of_task_that_left_the_evidence():
 
 def test_in_the_simulator_of_beliefs_a_sound_rule_beats_greedy_and_random_play():
     rules = [upper_confidence(1.0), upper_confidence(0.05, 0.01), upper_confidence(1.0, 100.0)]
-    sound, greedy, hot = beliefs.regrets(rules, 60, np.random.default_rng(0)).mean(axis=0)
+    sound, greedy, hot = beliefs.regrets(rules, 600, np.random.default_rng(0)).mean(axis=0)
     assert 0 < sound < 0.9 * min(greedy, hot)
 
 
