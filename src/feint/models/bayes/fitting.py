@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feint.compiled import Floats, Ints, Singles2
-from feint.models.bayes.hyperprior import Evidence, Hyperprior, Inference, infer
+from feint.models.bayes.hyperprior import Evidence, Hyperprior, Inference, group_means, infer
 from feint.models.bayes.posterior import Posterior, Sums
 
 _VAGUE = {True: 9.0, False: 1.0}  # The intercept's prior variance, for events and for numbers.
@@ -84,10 +84,7 @@ def _moved(
     # Each weight's evidence takes the others' priors as given, so a whole step would overshoot.
     moves = (inference.by_feature / variances).clip(1 / _FARTHEST_MOVE, _FARTHEST_MOVE)
     near = variances * moves**_DAMPING
-    members = design.groups == np.arange(len(priors.by_group))[:, None]
-    counts = members.sum(axis=1)
-    by_group = np.where(counts > 0, members @ near / counts.clip(1), inference.by_group)
-    inference = inference._replace(by_group=by_group)
+    inference = inference._replace(by_group=group_means(design.groups, near, inference.by_group))
     return np.where(design.groups < 0, variances, near), inference
 
 

@@ -135,6 +135,11 @@ def infer(
     precisions = np.bincount(evidence.features, evidence.precisions, len(groups)) / counts
     chances /= 1 + precisions[:, None] * GRID
     by_feature = chances @ GRID / chances.sum(axis=1)
-    counts, totals = members.sum(axis=1), members @ by_feature
-    by_group = np.where(counts > 0, totals / counts.clip(1), np.exp(of_groups @ np.log(GRID)))
+    by_group = group_means(groups, by_feature, np.exp(of_groups @ np.log(GRID)))
     return Inference(by_feature, by_group, likelihoods)
+
+
+def group_means(groups: Ints, by_feature: Floats, if_empty: Floats) -> Floats:
+    members = groups == np.arange(len(GROUPS))[:, None]
+    counts = members.sum(axis=1)
+    return np.where(counts > 0, members @ by_feature / counts.clip(1), if_empty)
