@@ -10,7 +10,7 @@ from offline.made_logs import covers
 
 import feint
 from feint.formats import Batch, Log
-from feint.formats.log import Event
+from feint.formats.batch import Event
 from feint.offline.survey import survey
 
 ITEMS = list("abcd")

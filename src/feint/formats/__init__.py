@@ -1,7 +1,8 @@
 """Files in, one table type and one log type out."""
 
+from feint.formats.batch import Batch, Event, Offer
 from feint.formats.builtin import builtin_tables
-from feint.formats.log import Batch, Event, Log, Offer
+from feint.formats.log import Log
 from feint.formats.log_reader import read_log
 from feint.formats.table import Query, Table
 from feint.formats.table_reader import read_table

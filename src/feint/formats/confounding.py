@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feint.features import Block, read_block
-from feint.formats.log import Batch
+from feint.formats.batch import Batch
 from feint.formats.table import Action, Floats, Integers
 
 _FALSE_ALARM = 1e-3

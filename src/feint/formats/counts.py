@@ -10,7 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from feint.formats.log import Batch, Log
+from feint.formats.batch import Batch
+from feint.formats.log import Log
 from feint.formats.seeds import SHUFFLE_SEED
 from feint.formats.table import Floats
 

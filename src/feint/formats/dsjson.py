@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
+from feint.formats.batch import Event, Offer, names_or_positions
 from feint.formats.files import numbered_lines
 from feint.formats.json_entries import Entry, Outcome, as_sent, read_entry
-from feint.formats.log import Event, Offer, names_or_positions
 from feint.formats.messages import Notes, Skipped, place, quoted
 from feint.formats.offers import checked_distribution
 from feint.formats.pages import Slot, in_slate, slot_events

@@ -8,9 +8,10 @@ from importlib import import_module
 from itertools import chain
 from typing import Any
 
+from feint.formats.batch import Batch, Event, Interval, Offer
 from feint.formats.dsjson import dsjson_events
 from feint.formats.folders import File
-from feint.formats.log import Batch, Event, Interval, Log, Offer
+from feint.formats.log import Log
 from feint.formats.messages import Notes, place
 from feint.formats.sheet_log import described
 from feint.formats.sources import Source

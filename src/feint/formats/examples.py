@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from feint.bandit import Range
-from feint.formats.log import EVENTS_PER_BATCH, Batch, Event, Log, Offer
+from feint.formats.batch import EVENTS_PER_BATCH, Batch, Event, Offer
+from feint.formats.log import Log
 from feint.formats.log_reader import read_log
 from feint.formats.messages import listed
 from feint.formats.seeds import SHUFFLE_SEED

@@ -7,7 +7,7 @@ import numpy as np
 
 from feint.bandit.decision import unit_hash
 from feint.bandit.lift import NO_UNIT, LiftAccumulator
-from feint.formats.log import Batch
+from feint.formats.batch import Batch
 
 
 def holdout_sums(batches: Iterable[Batch]) -> LiftAccumulator:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from feint.formats.log import Batch, Offer, equal
+from feint.formats.batch import Batch, Offer, equal
 from feint.formats.table import Contexts, sorted_actions
 
 # What a row has in an optional column when its own batch lacks that column.

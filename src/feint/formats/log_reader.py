@@ -7,10 +7,11 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+from feint.formats.batch import Batch, Interval
 from feint.formats.counts import with_clicks_apart
 from feint.formats.event_log import EventLog
 from feint.formats.folders import File
-from feint.formats.log import Batch, Interval, Log
+from feint.formats.log import Log
 from feint.formats.messages import Notes
 from feint.formats.offers import read_catalogue
 from feint.formats.sheet_log import Roles, SheetLog

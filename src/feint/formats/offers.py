@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from feint.formats.batch import Interval, Offer, equal
 from feint.formats.frames import is_frame
-from feint.formats.log import Interval, Offer, equal
 from feint.formats.messages import Notes, listed, quoted
 from feint.formats.sheet import Sheet, as_action, typed_names
 from feint.formats.sources import Source

@@ -16,8 +16,9 @@ import numpy as np
 import polars as pl
 
 from feint.features import MAX_DEPTH
+from feint.formats.batch import Batch
 from feint.formats.joining import joined
-from feint.formats.log import Batch, Log
+from feint.formats.log import Log
 from feint.formats.seeds import SHUFFLE_SEED
 from feint.formats.table import Floats, Integers
 from feint.formats.times import DECISION_ID

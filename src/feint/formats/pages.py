@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from feint.formats.log import Event, Offer, names_or_positions
+from feint.formats.batch import Event, Offer, names_or_positions
 from feint.formats.offers import checked_distribution
 from feint.formats.vw_text import capped
 

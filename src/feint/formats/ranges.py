@@ -7,7 +7,7 @@ import numpy as np
 
 from feint.bandit import Offer, Range, read_offer
 from feint.features.keys import action_key
-from feint.formats.log import Batch
+from feint.formats.batch import Batch
 from feint.formats.messages import quoted
 from feint.formats.table import Action, Integers
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feint.formats.log import Batch, Interval, Offer
+from feint.formats.batch import Batch, Interval, Offer
 from feint.formats.messages import Lookalikes, Notes, quoted
 from feint.formats.offers import row_costs, row_distributions, row_offers, row_ranges
 from feint.formats.sheet import Sheet, merge_equal, spell_integers, whole_number

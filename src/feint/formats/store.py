@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from feint.formats.log import Event, Log, Offer
+from feint.formats.batch import Event, Offer
+from feint.formats.log import Log
 from feint.formats.table import Action
 from feint.store.clock import SECOND
 from feint.store.history import History

@@ -12,10 +12,11 @@ from feint.bandit import Offer as ReadOffer
 from feint.bandit.decision import in_slot
 from feint.bandit.driver import Progress
 from feint.features import Block, read_block
+from feint.formats.batch import Batch, Offer, equal, not_offered
 from feint.formats.confounding import correcting_weights
 from feint.formats.counts import in_pieces
 from feint.formats.entries import Entries
-from feint.formats.log import Batch, Log, Offer, equal, not_offered
+from feint.formats.log import Log
 from feint.formats.messages import Notes, listed
 from feint.formats.ordering import InOrder
 from feint.formats.ranges import action_keys, as_numbers, range_offers

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from feint.formats.log import Event, Offer, names_or_positions
+from feint.formats.batch import Event, Offer, names_or_positions
 from feint.formats.messages import Notes, place, quoted
 from feint.formats.pages import Slot, in_slate, slot_events
 from feint.formats.sheet import whole_number

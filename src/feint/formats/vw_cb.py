@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from feint.features import read_block
+from feint.formats.batch import Batch, Offer
 from feint.formats.entries import Entries
 from feint.formats.files import text_blocks
 from feint.formats.joining import joined
-from feint.formats.log import Batch, Offer
 from feint.formats.messages import Notes, Skipped
 from feint.formats.offers import MOST_ACTIONS
 from feint.formats.sheet import whole_number

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from feint.formats.log import names_or_positions
+from feint.formats.batch import names_or_positions
 from feint.formats.messages import Notes
 from feint.formats.sheet import merge_equal, typed_names, whole_number
 from feint.formats.table import Action, Query, Table

@@ -14,7 +14,7 @@ from feint.bandit.decision import in_slot
 from feint.bandit.driver import Progress
 from feint.features import read_rows
 from feint.formats import Log, Offer
-from feint.formats.log import not_offered
+from feint.formats.batch import not_offered
 from feint.formats.table import Floats, Integers, columns_of
 from feint.offline.choices import Choices
 from feint.offline.contexts import each_context, sliced

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array, vstack
 
 from feint.formats import Offer
-from feint.formats.log import not_offered
+from feint.formats.batch import not_offered
 from feint.formats.table import Action, Integers
 from feint.offline.choices import Choices
 from feint.offline.contexts import each_context
