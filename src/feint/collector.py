@@ -15,3 +15,11 @@ def no_collections() -> Iterator[None]:
     finally:
         if collecting:
             gc.enable()
+
+
+@contextmanager
+def starting_up() -> Iterator[None]:
+    """For a command's imports. Modules stay for good, so no collection need ever scan them."""
+    with no_collections():
+        yield
+        gc.freeze()

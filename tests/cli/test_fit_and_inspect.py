@@ -1,4 +1,5 @@
 import errno
+import gc
 import io
 import json
 import os
@@ -25,6 +26,19 @@ def run(tmp_path, monkeypatch, capsys):
         return end.value.code, *capsys.readouterr()
 
     return call
+
+
+def test_garbage_is_collected_as_usual_once_a_command_has_started(run, monkeypatch):
+    seen, before = [], gc.get_threshold()
+
+    def look(*given, **options):
+        seen.append((gc.isenabled(), gc.get_threshold()))
+
+    monkeypatch.setattr("feint.service.server.serve", look)
+    monkeypatch.setattr(feint.Bandit, "fit", look)
+    run("serve")
+    run(FIT)
+    assert seen == [(True, before)] * 2
 
 
 def test_fit_continue_and_inspect(run):

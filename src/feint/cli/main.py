@@ -50,7 +50,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Collecting numba's and Polars' objects on the way out would take a tenth of a second.
     atexit.register(gc.freeze)
-    gc.set_threshold(500_000)  # Nor is there any garbage among the modules while they load.
     try:
         app()
     except (ValueError, TypeError, OSError, ImportError) as mistake:

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from feint.cli.playing import Batch, Label, MinExploration, Rewards, Rounds
 from feint.cli.terminal import AsJson, note, print_json, print_table, progress_bar
+from feint.collector import starting_up
 
 if TYPE_CHECKING:
     from feint.simulation.comparison import Comparison
@@ -42,7 +43,8 @@ def run(
     if any(out.resolve() == (path if path.is_dir() else path.parent) for path in inputs):
         raise ValueError(f"--out is {out}, where the tables are. Choose a folder of its own.")
 
-    from feint import compare
+    with starting_up():
+        from feint import compare
 
     if not tables:
         note("Playing the built-in tables. For your own: feint compare TABLE... --label NAME")

@@ -13,6 +13,7 @@ from typer import Context, Option
 
 from feint.cli import log_options
 from feint.cli.terminal import AsJson, Seed, note, print_json, print_table, progress_bar
+from feint.collector import starting_up
 
 _MOST_LINES = 25
 
@@ -59,10 +60,11 @@ def run(
     """Estimate what each fixed action, the uniform policy and a bandit would have earned."""
     log_options.check_output(out, log, *model or ())
 
-    from feint import Bandit, Range, explorers, load
-    from feint.offline.evaluation import holdout_text
-    from feint.offline.survey import HEADER, survey
-    from feint.reports.evaluation import evaluation_page
+    with starting_up():
+        from feint import Bandit, Range, explorers, load
+        from feint.offline.evaluation import holdout_text
+        from feint.offline.survey import HEADER, survey
+        from feint.reports.evaluation import evaluation_page
 
     bandits = {f"model {path}": load(path) for path in model or ()}
     # A grid's log is one of listed actions. A continuous range's has densities.

@@ -8,6 +8,7 @@ import typer
 
 from feint.cli.log_options import check_output
 from feint.cli.terminal import note
+from feint.collector import starting_up
 
 
 def run(
@@ -29,7 +30,8 @@ def run(
     for out in filter(None, (log, model)):
         check_output(out, store)
 
-    from feint.service.export import log_lines, rebuild
+    with starting_up():
+        from feint.service.export import log_lines, rebuild
 
     if log:
         lines = log_lines(store)

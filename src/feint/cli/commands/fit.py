@@ -7,6 +7,7 @@ from typer import Context, Option
 
 from feint.cli import log_options
 from feint.cli.terminal import AsJson, print_json, progress_bar
+from feint.collector import starting_up
 
 if TYPE_CHECKING:
     from feint.formats import Batch
@@ -51,7 +52,8 @@ def run(
         raise ValueError("A saved bandit keeps its explorer. Give --model or --explorer, not both.")
     log_options.check_output(out, log)
 
-    from feint import Bandit, Range, explorers, load
+    with starting_up():
+        from feint import Bandit, Range, explorers, load
 
     if model:
         bandit = load(model, seed=seed)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from feint.cli.terminal import AsJson, print_json, print_table
+from feint.collector import starting_up
 
 if TYPE_CHECKING:
     from feint.bandit.summary import FeatureEffect, Summary
@@ -17,7 +18,8 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Show what a saved bandit has learned: its actions' records and the features that matter."""
-    from feint import load
+    with starting_up():
+        from feint import load
 
     summary = load(model).summary()
     if not as_json:

@@ -15,6 +15,7 @@ from typer import Context, Option
 
 from feint.cli import log_options
 from feint.cli.terminal import AsJson, Seed, note, print_json, print_table, progress_bar
+from feint.collector import starting_up
 
 if TYPE_CHECKING:
     from feint.formats import Table
@@ -71,9 +72,10 @@ def run(
         out = _destination(out, "learned.prior")
         return _learn_prior(logs, out, log_options.changed_options(command), as_json)
 
-    from inspect import signature
+    with starting_up():
+        from inspect import signature
 
-    from feint.models._catalogue import unknown
+        from feint.models._catalogue import unknown
 
     if explorer not in TRAINABLE:
         raise unknown("trainable explorer", explorer, TRAINABLE)

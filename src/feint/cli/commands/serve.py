@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from feint.cli.terminal import note
+from feint.collector import starting_up
 from feint.extras import require
 
 
@@ -32,7 +33,8 @@ def run(
     """
     for module in ("granian", "prometheus_client"):
         require(module, extra="serve", purpose="The service")
-    from feint.service.server import serve
+    with starting_up():
+        from feint.service.server import serve
 
     serve(
         store,

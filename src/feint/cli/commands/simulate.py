@@ -8,6 +8,7 @@ from typer import Argument, Option
 from feint.cli import log_options
 from feint.cli.playing import Batch, Label, MinExploration, Rewards, Rounds
 from feint.cli.terminal import AsJson, Seed, note, print_json, progress_bar
+from feint.collector import starting_up
 
 if TYPE_CHECKING:
     from feint.simulation import Simulation
@@ -46,7 +47,8 @@ def run(
     for path in filter(None, (plot, save)):
         log_options.check_output(path, *filter(None, [table]))
 
-    from feint import explorers, simulate
+    with starting_up():
+        from feint import explorers, simulate
 
     if table is None:
         note("Playing the built-in table digits. For your own: feint simulate TABLE --label NAME")

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from feint.cli.terminal import note
+from feint.collector import starting_up
 
 
 def run(
@@ -14,10 +15,11 @@ def run(
     ] = None,
 ) -> None:
     """Compile what deciding and learning need, so that no later start waits for it."""
-    from feint import explorers
-    from feint.api import Bandit
-    from feint.compiled.cache import folder
-    from feint.service.warm_up import warm_up
+    with starting_up():
+        from feint import explorers
+        from feint.api import Bandit
+        from feint.compiled.cache import folder
+        from feint.service.warm_up import warm_up
 
     for bandit in [Bandit(explorer=name, seed=0) for name in explorer or [explorers.DEFAULT]]:
         warm_up(bandit)
