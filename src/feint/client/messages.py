@@ -14,6 +14,7 @@ from urllib.parse import quote
 import msgspec
 
 from feint.client.features import feature_objects
+from feint.inputs import split_slot
 
 Action = str | int
 Actions = Iterable[Action] | Mapping[Any, Any]
@@ -21,7 +22,6 @@ Slots = Sequence[Mapping[str, Any]]
 
 FALLBACK = "fallback-"  # starts the id of a choice that the service did not make
 MAX_SLOTS = 50
-_MISTAKEN_FOR_BARRED = ("exclud", "barred_", "banned", "forbid")
 _SLOT_ID = re.compile(r"([0-9a-f]{32})/(\d+)")
 
 
@@ -70,7 +70,8 @@ class Rank:
         self._in_slots, self._baselines = slots is not None, list(self._actions)[:1]
         self.path = "/multislot/rank" if self._in_slots else "/rank"
         if slots is not None:
-            barred = list(map(_barred, slots))
+            page = [split_slot(n, slot) for n, slot in enumerate(slots)]
+            barred = [list(map(_id_of, actions)) for _, actions in page]
             self._baselines = _baselines(list(self._actions), barred)
             request["withProbabilities"] = True
             request["slots"] = [
@@ -78,9 +79,9 @@ class Rank:
                     "id": str(n),
                     "baselineAction": self._baselines[n],
                     "excludedActions": barred[n],
-                    "features": feature_objects({k: v for k, v in slot.items() if k != "barred"}),
+                    "features": feature_objects(slot),
                 }
-                for n, slot in enumerate(slots)
+                for n, (slot, _) in enumerate(page)
             ]
         self.body = msgspec.json.encode(request)
 
@@ -115,25 +116,12 @@ class Rank:
 def slots_of(k: int | None, slots: Slots | None) -> Slots:
     if slots is None and isinstance(k, Integral) and 1 <= int(k) <= MAX_SLOTS:
         return [{}] * int(k)
-    if (
-        isinstance(slots, Sequence)
-        and k in (None, len(slots))
-        and all(isinstance(slot, Mapping | None) for slot in slots)
-    ):
-        return [slot or {} for slot in slots]
+    if isinstance(slots, Sequence) and k in (None, len(slots)):
+        return slots
     raise ValueError(
         f"k is {k!r} and slots is {reprlib.repr(slots)}. Give k, from 1 to {MAX_SLOTS}, or a "
         "mapping of features for each slot."
     )
-
-
-def _barred(slot: Mapping[str, Any]) -> list[str]:
-    for key, value in slot.items():
-        if str(key).startswith(_MISTAKEN_FOR_BARRED) and isinstance(value, list | tuple | set):
-            raise ValueError(f"A slot has the key {key!r}. To bar actions, name it 'barred'.")
-    if isinstance(barred := slot.get("barred"), str):
-        raise TypeError(f"A slot bars {barred!r}. Give a list of actions.")
-    return [] if barred is None else list(map(_id_of, barred))
 
 
 def _baselines(ids: list[str], barred: list[list[str]]) -> list[str]:

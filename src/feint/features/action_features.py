@@ -7,8 +7,8 @@ from feint.compiled.fields import scratch_zeros
 from feint.compiled.objects import as_floats, as_ints, item_of
 from feint.features.comparisons import TERMS, Comparisons, Side
 from feint.features.encoder import Encoder
-from feint.features.keys import MAX_FEATURES
 from feint.features.reader import Row
+from feint.inputs import MAX_FEATURES
 
 Catalogue = tuple[Row, ...]
 """The offered actions' features, by position."""

@@ -11,12 +11,13 @@ import numpy as np
 from feint.compiled import Floats, Ints, Part, kernel
 from feint.compiled import objects as py
 from feint.compiled.kernels import bind
-from feint.features.keys import MAX_FEATURES, words_key
+from feint.features.keys import words_key
 from feint.features.names import entry_names, refuse_infinite, safe_name
 from feint.features.reader import WALKER, Context, Row, read_context, vector_keys
 from feint.features.rows import Place, read_one
 from feint.features.strings import Strings, read_strings
 from feint.features.walker import BORROWED, Walker
+from feint.inputs import MAX_FEATURES
 
 
 class Block(Part):

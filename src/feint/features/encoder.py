@@ -9,11 +9,12 @@ from feint.compiled import Floats, Ints, Part, Scratch, grown, kernel
 from feint.compiled.bits import mix, unsigned
 from feint.compiled.fields import scratch_zeros
 from feint.compiled.simd import clear
-from feint.features.keys import MAX_FEATURES, feature_key, vector_key
+from feint.features.keys import feature_key, vector_key
 from feint.features.names import entry_names, upgraded_names
 from feint.features.reader import Row
 from feint.features.scaler import Scaler
 from feint.features.vocabulary import Vocabulary
+from feint.inputs import MAX_FEATURES
 
 FEATURE_BUDGET = 16_384
 _OPEN_ROUNDS = 16  # After these, a key must come twice to get a slot, which keeps ids out.

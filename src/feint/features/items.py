@@ -4,7 +4,7 @@ import numpy as np
 
 from feint.compiled import Floats, Ints, Part, kernel
 from feint.compiled.bits import unsigned
-from feint.features.keys import MAX_FEATURES
+from feint.inputs import MAX_FEATURES
 
 _BUCKET_BITS = 14
 _DISORDER = 1024  # Items times descents, past which insertion alone may be slow.

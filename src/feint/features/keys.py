@@ -15,8 +15,6 @@ import numpy as np
 from feint.compiled import kernel
 from feint.compiled.bits import mix
 
-MAX_FEATURES = 100_000
-MAX_DEPTH = 16
 ROOT = -2
 CODE_BITS = 52  # With its sign. A float holds that exactly.
 _WORDS = 2**60  # No name has this code.

@@ -24,6 +24,7 @@ from feint.features.identifiers import (
 )
 from feint.features.reader import Context, Row, category_code, context_of, read_context
 from feint.features.words import words_of
+from feint.inputs import MAX_DEPTH
 
 # Too small, and too seldom run, to be worth compiling for Python.
 _child_key, _vector_key = unwrap(keys.child_key), unwrap(keys.vector_key)
@@ -111,7 +112,7 @@ def named_entry(name: str, known_as: int) -> tuple[int, float] | None:
             for part, nested in zip(others, nests, strict=True):
                 path[-1:] = [path[-1], part] if nested else [f"{path[-1]}.{part}"]
             context: Any = text if sign[0] == "=" else f"{text} a"
-            for part in reversed(path[: keys.MAX_DEPTH]):
+            for part in reversed(path[:MAX_DEPTH]):
                 context = {part: context}
             for _, key, code in entries(context):
                 if keys.feature_key(key, code) == known_as:

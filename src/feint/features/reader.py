@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feint.compiled.kernels import bind
-from feint.features.keys import MAX_FEATURES
-from feint.features.plain import plain
+from feint.features.characters import CHARACTERS
 from feint.features.walker import Walker
+from feint.inputs import MAX_FEATURES, Copier
 
 Context: TypeAlias = Mapping[Any, Any] | Sequence[Any] | np.ndarray[Any, Any] | None
 Row: TypeAlias = tuple[bytes, bytes, Any]
@@ -33,12 +33,19 @@ def read_context(context: Any) -> Row:
     return read_unusual(context) if row[2] is None else row
 
 
+class _ForWalker(Copier):
+    def text(self, text: str) -> str:
+        text = super().text(text)
+        CHARACTERS.learn(text)
+        return text
+
+
 def read_unusual(context: Any) -> Row:
     if type(context) is np.ndarray and context.dtype is _FLOAT64 and context.ndim == 1:
         return vector_keys(len(context)), context.tobytes(), None
     if context is None:
         return b"", b"", {}
-    copy = plain(context)
+    copy = _ForWalker().container(context, ())
     row = walk()(copy, True)
     if row[2] is None:  # The walker is busy.
         spare = Walker()

@@ -1,6 +1,6 @@
 """One compiled pass over a context's own dicts and lists, which copies it and lists its entries.
 
-It knows a few exact types. At any other, or past a limit, it gives up, and `plain` takes over.
+It knows a few exact types. At any other, or past a limit, it gives up, and `Copier` takes over.
 """
 
 import math
@@ -11,16 +11,9 @@ import numpy as np
 from feint.compiled import Floats, Ints, Ints2, Part, kernel
 from feint.compiled import objects as py
 from feint.features.items import Items
-from feint.features.keys import (
-    MAX_DEPTH,
-    MAX_FEATURES,
-    ROOT,
-    child_key,
-    text_code,
-    vector_key,
-    words_key,
-)
+from feint.features.keys import ROOT, child_key, text_code, vector_key, words_key
 from feint.features.words import UNKNOWN_CHARACTER, Splitter, may_have_words
+from feint.inputs import MAX_DEPTH, MAX_FEATURES
 
 NUMPY_NUMBERS = (np.float64, np.float32, np.int64, np.int32, np.bool_)
 _TYPES = (float, str, int, bool, type(None), dict, list, tuple, np.ndarray, *NUMPY_NUMBERS)
@@ -70,7 +63,7 @@ class Walker(Part):
     def read(self, context: Any, owned: bool) -> tuple[bytes, bytes, Any]:
         """The keys, the values and a copy, or None for the copy on giving up.
 
-        An `owned` context comes from `plain`, and needs no copy.
+        An `owned` context comes from `Copier`, and needs no copy.
         """
         copy = self.walk(py.address_of(context), OWNED if owned else COPIED)
         count = self.items.lay_out(self.keys, self.values) if copy else 0

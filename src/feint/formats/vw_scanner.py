@@ -12,9 +12,10 @@ import numpy as np
 from feint.compiled import Floats, Ints, Part, kernel
 from feint.compiled.bits import unsigned
 from feint.features.items import Items
-from feint.features.keys import MAX_FEATURES, ROOT, child_key, text_code
+from feint.features.keys import ROOT, child_key, text_code
 from feint.formats.offers import MOST_ACTIONS
 from feint.formats.vw_text import WORDS
+from feint.inputs import MAX_FEATURES
 
 UNUSUAL, USUAL, TAGGED = range(3)
 _TAB, _NEWLINE, _SPACE, _QUOTE, _PLUS, _MINUS, _POINT, _ZERO = b"\t\n '+-.0"

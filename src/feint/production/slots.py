@@ -8,10 +8,8 @@ import numpy as np
 
 from feint.bandit.offer import Action, Offer
 from feint.features import Row, context_of, read_context
+from feint.inputs import split_slot
 from feint.models._checks import whole
-
-BARRED = "barred"
-_MISTAKEN = ("exclud", "barred_", "banned", "forbid")
 
 
 class Slot(NamedTuple):
@@ -64,22 +62,7 @@ def read_slots(k: int | None, slots: Any, offer: Offer) -> list[Slot]:
 
 
 def _read_slot(index: int, slot: Any, offer: Offer) -> Slot:
-    if not isinstance(slot := {} if slot is None else slot, Mapping):
-        raise TypeError(
-            f"Slot {index} is {reprlib.repr(slot)}, but must be a mapping of its features, such as "
-            '{"size": "wide"}.'
-        )
-    features = dict(slot)
-    barred = features.pop(BARRED, None) if features else None
-    for key, value in features.items():
-        if str(key).startswith(_MISTAKEN) and isinstance(value, list | tuple | set):
-            raise ValueError(
-                f"Slot {index} has the key {key!r}. To bar actions, name it {BARRED!r}."
-            )
-    if barred is None:
-        return Slot(features, frozenset())
-    if isinstance(barred, str) or not isinstance(barred, Collection):
-        raise TypeError(f"Slot {index} bars {reprlib.repr(barred)}. Give a list of actions.")
+    features, barred = split_slot(index, slot)
     return Slot(features, frozenset(offer.positions.keys() & barred))
 
 

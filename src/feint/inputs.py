@@ -1,8 +1,8 @@
-"""Turn any context into the few types that the walker knows, or say what is wrong with it."""
+"""What contexts and slots may hold. The clients share these rules, so they load no compiler."""
 
 import math
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -12,44 +12,17 @@ from uuid import UUID
 
 import numpy as np
 
-from feint.features.characters import CHARACTERS
-from feint.features.keys import MAX_DEPTH, MAX_FEATURES
-
+MAX_FEATURES = 100_000
+MAX_DEPTH = 16
+_BARRED = "barred"
+_MISTAKEN_FOR_BARRED = ("exclud", "barred_", "banned", "forbid")
 _READY = {float, bool, type(None)}
 _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
 Path = tuple[Any, ...]
 
 
-def plain(context: Any) -> Any:
-    """A copy made of dicts, lists, numbers, strings, None and 1-D arrays of float64."""
-    return _Copier().container({} if context is None else context, ())
-
-
-def _place(path: Path) -> str:
+def place(path: Path) -> str:
     return f"Feature {'.'.join(map(str, path))!r}" if path else "The context"
-
-
-def _text(text: str) -> str:
-    text = str.encode(text, errors="backslashreplace").decode()
-    CHARACTERS.learn(text)
-    return text
-
-
-def _name(name: Any) -> str | int:
-    if type(name) is str and name.isascii():
-        return name
-    name = name.value if isinstance(name, Enum) else name
-    if isinstance(name, str):
-        return _text(name)
-    if (
-        isinstance(name, int | np.integer)
-        and not isinstance(name, bool)
-        and abs(int(name)) < 10**100
-    ):
-        return int(name)
-    raise TypeError(
-        f"A context has the key {reprlib.repr(name)}, but keys are strings or integers."
-    )
 
 
 def _seconds(value: Any) -> float:
@@ -72,8 +45,29 @@ def _is_pandas(value: Any, name: str) -> bool:
     return type(value).__name__ == name and type(value).__module__.startswith("pandas")
 
 
-class _Copier:
+class Copier:
+    """Copies one context into dicts, lists, numbers, strings, None and 1-D arrays of float64."""
+
     room = MAX_FEATURES
+
+    def text(self, text: str) -> str:
+        return str.encode(text, errors="backslashreplace").decode()
+
+    def name(self, name: Any) -> str | int:
+        if type(name) is str and name.isascii():
+            return name
+        name = name.value if isinstance(name, Enum) else name
+        if isinstance(name, str):
+            return self.text(name)
+        if (
+            isinstance(name, int | np.integer)
+            and not isinstance(name, bool)
+            and abs(int(name)) < 10**100
+        ):
+            return int(name)
+        raise TypeError(
+            f"A context has the key {reprlib.repr(name)}, but keys are strings or integers."
+        )
 
     def value(self, value: Any, path: Path) -> Any:
         kind = type(value)
@@ -88,7 +82,7 @@ class _Copier:
         if isinstance(value, Enum):
             return self.value(value.value, path)
         if isinstance(value, str | UUID):
-            return _text(value if isinstance(value, str) else str(value))
+            return self.text(value if isinstance(value, str) else str(value))
         if isinstance(value, _TIMES):
             return _seconds(value)
         if isinstance(value, Real | Decimal | np.bool_):
@@ -96,14 +90,14 @@ class _Copier:
                 return float(value)
             except OverflowError:
                 raise ValueError(
-                    f"{_place(path)} is too large for a float. Pass it as a string."
+                    f"{place(path)} is too large for a float. Pass it as a string."
                 ) from None
         return None if _is_pandas(value, "NAType") else self.container(value, path)
 
     def container(self, value: Any, path: Path) -> Any:
         if len(path) >= MAX_DEPTH:
             raise ValueError(
-                f"{_place(path)} is nested over {MAX_DEPTH} levels deep, the limit. Flatten it."
+                f"{place(path)} is nested over {MAX_DEPTH} levels deep, the limit. Flatten it."
             )
         is_mapping = isinstance(value, Mapping) or _is_pandas(value, "Series")
         if not is_mapping and hasattr(value, "__array__"):
@@ -111,7 +105,7 @@ class _Copier:
         is_array = isinstance(value, np.ndarray) and value.ndim
         if not (is_array or is_mapping or isinstance(value, list | tuple | set | frozenset)):
             raise TypeError(
-                f"{_place(path)} is {reprlib.repr(value)}, of type {type(value).__name__}. Use a "
+                f"{place(path)} is {reprlib.repr(value)}, of type {type(value).__name__}. Use a "
                 "1-D array, or a mapping of numbers, strings, booleans, None, lists and mappings."
             )
         self.room -= len(value) - bool(path and len(value))
@@ -120,7 +114,9 @@ class _Copier:
                 f"The context has over {MAX_FEATURES:,} features, the limit. Send fewer."
             )
         if is_mapping:
-            return {_name(name): self.value(item, (*path, name)) for name, item in value.items()}
+            return {
+                self.name(name): self.value(item, (*path, name)) for name, item in value.items()
+            }
         if is_array and value.ndim > 1 and not path:
             raise ValueError(
                 f"The context is an array of shape {value.shape}, but one context has one axis. "
@@ -131,6 +127,25 @@ class _Copier:
             return numbers if type(value) is np.ndarray else np.array(np.ma.filled(numbers, np.nan))
         if isinstance(value, set | frozenset):
             if not all(isinstance(tag, str) for tag in value):
-                raise TypeError(f"{_place(path)} is a set, so it must hold strings alone.")
+                raise TypeError(f"{place(path)} is a set, so it must hold strings alone.")
             value = sorted(value)
         return [self.value(item, (*path, i)) for i, item in enumerate(value)]
+
+
+def split_slot(index: int, slot: Any) -> tuple[dict[Any, Any], Collection[Any]]:
+    """A slot's features, and the actions that it bars."""
+    if not isinstance(slot := {} if slot is None else slot, Mapping):
+        raise TypeError(
+            f"Slot {index} is {reprlib.repr(slot)}, but must be a mapping of its features, such as "
+            '{"size": "wide"}.'
+        )
+    features = dict(slot)
+    barred = features.pop(_BARRED, None)
+    for key, value in features.items():
+        if str(key).startswith(_MISTAKEN_FOR_BARRED) and isinstance(value, list | tuple | set):
+            raise ValueError(
+                f"Slot {index} has the key {key!r}. To bar actions, name it {_BARRED!r}."
+            )
+    if isinstance(barred, str) or not isinstance(barred, Collection | None):
+        raise TypeError(f"Slot {index} bars {reprlib.repr(barred)}. Give a list of actions.")
+    return features, () if barred is None else barred
