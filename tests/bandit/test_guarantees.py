@@ -74,6 +74,11 @@ def test_without_exploring_the_best_estimate_is_taken(bandit):
         assert (expected[decision.action], decision.probability) == (max(expected.values()), 1)
 
 
+def test_the_options_of_decide_are_keywords():
+    with pytest.raises(TypeError, match="positional"):
+        feint.Bandit(explorer="uniform").decide({}, ["a", "b"], False)
+
+
 def test_a_ranking_has_no_repeats_and_conditional_probabilities():
     ranking = feint.Bandit(ACTIONS, seed=0).rank({}, 3)
     assert sorted(decision.action for decision in ranking) == ACTIONS

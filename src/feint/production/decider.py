@@ -151,7 +151,7 @@ class Decider(Learner):
         self,
         context: Context = None,
         actions: Actions | Offer | None = None,
-        # Meant as keywords. Python would look up the default of each keyword-only one in a dict.
+        *,
         explore: bool = True,
         time: float | datetime | None = None,
         unit: Unit | None = None,
