@@ -151,7 +151,8 @@ class Bandit(Decider):
             streams, rounds = LogStreams(log, self, self._offer, self.range), self.rounds
             group = self._controls.holdout
             sums = group and holdout_sums(one for one in log if one.held_out is not None)
-            with self._undone_on_error():
+            with self._undone_on_error() as checkpoint:
+                checkpoint.keep_history()  # `progress` may do anything to the bandit.
                 streams.learn(progress)
             if group and sums:
                 group.sums = group.sums.merge(sums)

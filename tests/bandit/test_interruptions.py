@@ -1,11 +1,13 @@
 """A call happens whole or not at all: under Ctrl-C, a fork, or an error in a user's class."""
 
+import copy
 import linecache
 import os
 import random
 import signal
 import sys
 import threading
+import tracemalloc
 from itertools import count
 
 import numpy as np
@@ -138,6 +140,42 @@ def test_a_batch_that_a_users_explorer_failed_on_is_not_learned_in_part(monkeypa
     ours.learn_many(decisions, rewards)
     twin.learn_many(twin.decide_many(contexts), rewards)
     assert not differences(ours, twin)
+
+
+@pytest.mark.parametrize(("learned", "held"), [(0, 0), (300, 0), (300, 30)])
+@pytest.mark.parametrize("features", [False, True])
+def test_a_failed_batch_is_undone_though_it_evicted_thinned_and_released(
+    monkeypatch, learned, held, features
+):
+    monkeypatch.setattr("feint.models._history._SHORT", 128)
+    monkeypatch.setattr("feint.models._turn.ACTION_BUDGET", 32)
+    bandit = feint.Bandit(explorer=Fussy(), seed=0)
+    offers = [{"a": None, f"b{t}": {"price": t} if features else None} for t in range(900)]
+    decisions = [bandit.decide({f"x{t // 100}": t}, offer) for t, offer in enumerate(offers)]
+    bandit.learn_many(decisions[:learned], [t % 2 for t in range(learned)])
+    bandit.learn_many(early := decisions[500 : 500 + 2 * held : 2], [1] * held)
+    assert bool(bandit._driver.engine.buffer.held) == bool(held)
+    rest = [one for one in decisions[learned:] if one not in early]
+    twin = copy.deepcopy(bandit)
+    for last in (bandit.rounds + 3, 800):
+        with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="not now"):
+            patch.setattr(Fussy, "fails", staticmethod(lambda turn, last=last: turn.rounds >= last))
+            bandit.learn_many(rest, range(len(rest)))
+        assert not differences(bandit, twin)
+    for one in (bandit, twin):
+        one.learn_many(rest, range(len(rest)))
+    assert not differences(bandit, twin)
+
+
+def test_a_small_batch_does_not_copy_the_history():
+    bandit, contexts = feint.Bandit(["a", "b"], explorer=Fussy()), np.ones((6000, 30))
+    bandit.learn_many(bandit.decide_many(contexts), [0, 1] * 3000)
+    decisions = bandit.decide_many(contexts[:2])
+    tracemalloc.start()
+    bandit.learn_many(decisions, [0, 1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < contexts.nbytes / 2
 
 
 def test_a_users_explorer_that_fails_in_a_replay_leaves_the_tallies_whole(monkeypatch):

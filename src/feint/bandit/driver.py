@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from msgspec.structs import replace
 
 from feint.bandit import maintenance
+from feint.bandit.checkpoint import Checkpoint
 from feint.bandit.decision import Decision
 from feint.bandit.decisions import Decisions, Drawn
 from feint.bandit.engine import DONE, DRAW, INFINITE, MAINTAIN, NOT_READY, UNFAMILIAR, Engine
@@ -43,6 +44,7 @@ class Driver:
         self.engine = engine
         self.header = Header(engine.columns, engine.turn.features)
         self.stream = engine.buffer.streams.renew()
+        self.checkpoint: Checkpoint | None = None
         self._unbind()
 
     def _unbind(self) -> None:
@@ -196,6 +198,7 @@ class Driver:
         arguments = row, offer.features or (NO_FEATURES,) * count, count, decision.position
         while (status := self._observe_actions(*arguments)) == NO_ROOM:
             with uninterrupted():
+                self._keep_history()
                 evicted, changed = engine.turn.action_features.encoder.make_room(), True
                 engine.turn.history.forget_features(ACTION, evicted)
                 engine.explorer.forget_action_features(evicted)
@@ -224,6 +227,7 @@ class Driver:
         """Do what the learning kernel handed back."""
         with uninterrupted():
             while status == NOT_READY:
+                self._keep_history()
                 maintenance.make_room(self.engine)
                 status = self._learn(decision, reward, False, weight, count)
             if status == UNFAMILIAR:  # It was decided already, so it is not refused now.
@@ -231,6 +235,11 @@ class Driver:
                 self.learn(replace(decision, row=row), reward, False, weight, count)
             elif status == MAINTAIN:
                 self._maintain(lambda: decision.row, decision.offer)
+
+    def _keep_history(self) -> None:
+        """Making room rewrites rounds that are already in the history."""
+        if self.checkpoint:
+            self.checkpoint.keep_history()
 
     def settle(self, decision: Decision) -> None:
         """An interrupt may have come between the learning kernel and `finish`."""

@@ -17,6 +17,7 @@ import numpy as np
 
 from feint import explorers
 from feint.bandit import maintenance, storage
+from feint.bandit.checkpoint import Checkpoint
 from feint.bandit.decision import Decision
 from feint.bandit.driver import Driver, Progress
 from feint.bandit.engine import Engine
@@ -219,13 +220,17 @@ class Learner:
                     self._note(decision, reward)
 
     @contextmanager
-    def _undone_on_error(self) -> Iterator[None]:
-        before = deepcopy(self._driver.engine)
+    def _undone_on_error(self) -> Iterator[Checkpoint]:
+        driver = self._driver
+        driver.checkpoint = before = Checkpoint(driver.engine)
         try:
-            yield
+            yield before
         except BaseException:
-            self._driver, self._latest = Driver(before), None
+            with uninterrupted():
+                self._driver, self._latest = Driver(before.restored()), None
             raise
+        finally:
+            driver.checkpoint = None
 
     def run(self, stream: Stream, progress: Progress | None = None) -> None:
         """Play a task or learn a log in one compiled loop, exactly as single calls would."""
