@@ -1,6 +1,9 @@
 """`fit` teaches what single calls would, or nothing."""
 
+import dataclasses
 import json
+from datetime import date
+from types import MappingProxyType
 
 import numpy as np
 import polars as pl
@@ -382,3 +385,21 @@ def test_a_vector_is_refused_in_place_of_named_columns():
     assert fitted.to_bytes() == before
     other.learn(decisions[1], 1.0)
     assert other.fit(weather()).decide(np.ones(2)).action in ("coat", "cap")
+
+
+@pytest.mark.parametrize("wrap", [dict, MappingProxyType])
+def test_values_that_json_lacks_keep_their_meaning_in_a_mapped_file(tmp_path, wrap):
+    rows = [{"context": {"day": day}, "action": "a", "reward": day % 2} for day in range(1, 29)]
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    seen = []
+
+    def dated(batch):
+        days = [wrap({"day": date(2024, 2, one["day"])}) for one in batch.contexts]
+        return dataclasses.replace(batch, contexts=days)
+
+    class Diary(feint.explorers.EpsilonGreedy):
+        def learn(self, turn):
+            seen.append(turn.context["day"])
+
+    feint.Bandit(explorer=Diary()).fit(feint.read_log(tmp_path / "log.jsonl").map(dated))
+    assert sorted(seen) == [date(2024, 2, day) for day in range(1, 29)]

@@ -93,7 +93,6 @@ class Batch:
     interval: Interval | None = None
     slate: bool = False  # a page has one reward, which each of its rows repeats
     whole_context: bool = False  # the logger itself recorded all that it saw
-    from_json: bool = False  # the contexts hold only the types that JSON has
     entries: "Entries | None" = None  # only from `Log.for_learning`
 
     def __len__(self) -> int:

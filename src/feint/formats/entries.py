@@ -1,9 +1,9 @@
 """A batch's contexts as the engine reads them, kept so that `fit` reads each one only once."""
 
+import pickle
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from feint.compiled import kernel
@@ -57,14 +57,14 @@ class Entries(NamedTuple):
     def packed(contexts: list[Any]) -> list[Any]:
         """Few are needed again, and as bytes they cost far less to keep, sort and free."""
         try:
-            return list(map(msgspec.msgpack.encode, contexts))
-        except OverflowError:  # JSON's integers have no limit.
+            return list(map(pickle.dumps, contexts))
+        except Exception:  # `Log.map` may put in a mapping that refuses in any way.
             return contexts
 
     @staticmethod
     def parsed(context: Any) -> Any:
         if type(context) is bytes:
-            return msgspec.msgpack.decode(context)
+            return pickle.loads(context)
         return parse_features(context.partition("|")[2]) if type(context) is str else context
 
 

@@ -100,7 +100,7 @@ def json_line_sheets(path: Path) -> Iterator[Sheet]:
             filled = {number: line for number, line in lines if line.strip()}
             records = [_json_object(line, path, number) for number, line in filled.items()]
             numbers = np.array(list(filled), np.int64)
-        yield Sheet(records, str(path), "line", numbers, from_json=True)
+        yield Sheet(records, str(path), "line", numbers)
 
 
 def _json_objects(block: str) -> list[dict[str, Any]]:

@@ -33,7 +33,6 @@ class Sheet:
     lines: Integers
     cells: Cells | None = None
     spelled: bool = False
-    from_json: bool = False
 
     def __len__(self) -> int:
         return len(self.lines)

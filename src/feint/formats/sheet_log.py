@@ -189,7 +189,6 @@ class SheetLog:
             costs=costs or None,
             interval=interval,
             whole_context=bool(ids and (distributions or at.range)) and roles.context is None,
-            from_json=sheet.from_json,
         )
         return batch if counts is None else batch.take(np.flatnonzero(counts)), inside
 

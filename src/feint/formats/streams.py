@@ -100,7 +100,8 @@ class LogStreams:
         if isinstance(batch.contexts, list) and not batch.entries:
             read = _read_contexts(batch)
             entries = Entries.of(read.keys, read.values, read.starts)
-            contexts = Entries.packed(batch.contexts) if batch.from_json else batch.contexts
+            # Packing frees contexts parsed from a file's lines. The caller would keep any others.
+            contexts = Entries.packed(batch.contexts) if batch.unit == "line" else batch.contexts
             batch = replace(batch, contexts=contexts, entries=entries)
         if batch.ids and re.match(DECISION_ID, batch.ids[0] or ""):
             self._provenance = None  # It is to be as if they had been learned live.
