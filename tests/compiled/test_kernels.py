@@ -1,11 +1,14 @@
 """The small kernels against published values and NumPy."""
 
+from numbers import Integral
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from feint.compiled import grown, simd
 from feint.compiled.bits import RandomStream, mix
+from feint.compiled.bounds import at_most
 
 
 def test_mix_is_the_finaliser_of_splitmix64():
@@ -41,3 +44,9 @@ def test_simd_agrees_with_numpy(size):
 
 def test_grown_keeps_the_corner_and_fills_the_rest():
     assert grown(np.array([[1, 2], [3, 4]]), 3, 1, fill=7).tolist() == [[1], [3], [7]]
+
+
+def test_one_kernel_is_called_on_each_type_that_it_is_given():
+    for value in (3, 2.5, np.int64(3), np.float64(2.5), np.float32(2.5), 3):
+        assert at_most(value, type(value)(7)) == value
+        assert isinstance(at_most(value, type(value)(7)), Integral) == isinstance(value, Integral)

@@ -8,9 +8,10 @@ from enum import Enum
 from functools import lru_cache
 from itertools import islice
 from operator import itemgetter
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
+from msgspec import Struct
 
 from feint.features import Context, Row, context_of
 from feint.features.keys import action_key
@@ -23,7 +24,9 @@ NO_FEATURES: Row = (b"", b"", {})
 _latest: dict[Any, Row] = {}
 
 
-class Offer(NamedTuple):
+class Offer(Struct, frozen=True):
+    """Not a named tuple, whose fields take Python several times as long to read."""
+
     keys: bytes  # Sorted int64; an action's place among them is its position.
     actions: tuple[Action, ...]  # By position.
     positions: dict[Action, int]  # In the caller's order.
@@ -37,6 +40,9 @@ class Offer(NamedTuple):
         if self.features is None:
             return list(self.positions)
         return {action: context_of(self.features[at]) for action, at in self.positions.items()}
+
+    def with_features(self, features: tuple[Row, ...] | None) -> "Offer":
+        return Offer(self.keys, self.actions, self.positions, features)
 
     def without(self, actions: Collection[Action]) -> "Offer":
         if not actions:
@@ -110,9 +116,9 @@ def read_offer(actions: Actions, standing: Offer | None = None) -> Offer:
     except TypeError:  # Not hashable, or not an action: say which.
         offer = _named(*map(_plain, given))
     if type(actions) is not list and isinstance(actions, Mapping):
-        return Offer(*offer[:3], _features(offer.actions, actions))
+        return offer.with_features(_features(offer.actions, actions))
     if standing and standing.features:
         places, rows = map(standing.positions.get, offer.actions), standing.features
         features = tuple(NO_FEATURES if place is None else rows[place] for place in places)
-        return offer._replace(features=features)
+        return offer.with_features(features)
     return offer

@@ -71,7 +71,7 @@ class Probe:
             values = np.frombuffer(rows[position][1]).copy()
             values[index] = _ends(value, step)[end]
             changed[position] = rows[position][0], values.tobytes(), rows[position][2]
-        return self.estimates(offer=self._offer._replace(features=tuple(changed)))
+        return self.estimates(offer=self._offer.with_features(tuple(changed)))
 
 
 def _ends(value: float, step: float | None) -> tuple[float, float]:

@@ -138,4 +138,4 @@ def _offer(low: float, high: float, step: float | None, phase: int) -> Offer:
     span = Range(low, high, step)
     offer = read_offer(span.names)
     rows = tuple(span.features(span.value(name, phase)) for name in offer.actions)
-    return offer._replace(features=rows)
+    return offer.with_features(rows)

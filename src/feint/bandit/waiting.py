@@ -135,4 +135,4 @@ def _offer(actions: list[Action], features: list[tuple[bytes, bytes]] | None) ->
     offer = read_offer(actions)
     if features is not None and len(features) != len(actions):
         raise ValueError("an open decision's actions and features do not match")
-    return offer._replace(features=features and tuple(_row(*one) for one in features))  # type: ignore[arg-type]
+    return offer.with_features(features and tuple(_row(*one) for one in features))  # type: ignore[arg-type]

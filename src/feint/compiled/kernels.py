@@ -36,6 +36,8 @@ _TYPES: dict[Any, Any] = {
     int: types.int64,
     float: types.float64,
     bool: types.boolean,
+    np.int64: types.int64,
+    np.float64: types.float64,
     bytes: OBJECT,
     object: OBJECT,
 }
@@ -78,12 +80,19 @@ def kernel(function: Function) -> Function:
     cannot allocate. Given a part that is plain Python, it runs as plain Python.
     """
 
+    # By the types' addresses, since numba hashes and compares its types in Python.
+    known: dict[tuple[int, ...], tuple[Callable[..., Any], list[Any]]] = {}
+
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        kinds = tuple(map(_type_of, arguments)) if JIT else (None,)
-        if None in kinds:
+        if not JIT or (arguments and getattr(arguments[0], "compiled_type", 0) is None):
             return function(*arguments)
-        return entry_point(function, kinds, release_gil=True)(*arguments)
+        kinds = [_TYPES.get(type(one)) or _type_of(one) for one in arguments]
+        if (key := (*map(id, kinds),)) not in known:
+            plain = None in kinds
+            run = function if plain else entry_point(function, tuple(kinds), release_gil=True)
+            known[key] = run, kinds  # Kept, so that no other type takes an address.
+        return known[key][0](*arguments)
 
     register(call, partial(call_signature, function), partial(emit_call, function))
     return cast(Function, call)

@@ -53,8 +53,9 @@ class _Pointer(models.PrimitiveModel):  # type: ignore[misc]
 
 @unbox(PartType)  # type: ignore[untyped-decorator]
 def _unbox(part: PartType, value: Any, c: Any) -> Any:
-    address = c.unbox(types.int64, value)
-    return NativeValue(c.builder.inttoptr(address.value, WORD.as_pointer()), address.is_error)
+    """As a size, since CPython converts a large `long long` byte by byte."""
+    address = c.pyapi.number_as_ssize_t(value)
+    return NativeValue(c.builder.inttoptr(address, WORD.as_pointer()), c.pyapi.c_api_error())
 
 
 @templates.infer_getattr

@@ -10,16 +10,21 @@ from feint.compiled.fields import SCRATCH, ArrayKind, data_address, scratch_zero
 from feint.compiled.layout import Field, PartType, part_type
 
 
-class _Number:
-    def __init__(self, field: Field) -> None:
-        self.word, self.kind = field.word, field.kind
-        self.view = "_reals" if field.kind is float else "_words"
+def _number(field: Field) -> property:
+    """A function for each kind, since a plain Python round reads and writes a hundred numbers."""
+    word, kind = field.word, field.kind
 
-    def __get__(self, part: Any, owner: type | None = None) -> Any:
-        return self if part is None else self.kind(part.__dict__[self.view][self.word])
+    def set_real(part: Any, value: Any) -> None:
+        part._reals[word] = float(value)
 
-    def __set__(self, part: Any, value: Any) -> None:
-        part.__dict__[self.view][self.word] = self.kind(value)
+    def set_word(part: Any, value: Any) -> None:
+        part._words[word] = kind(value)
+
+    if kind is float:
+        return property(lambda part: part._reals[word], set_real)
+    if kind is bool:
+        return property(lambda part: part._words[word] != 0, set_word)
+    return property(lambda part: part._words[word], set_word)
 
 
 class _Reference:
@@ -70,6 +75,7 @@ class Part:
     classes: ClassVar[dict[str, type["Part"]]] = {}
     class_name: ClassVar[str]
     _size: ClassVar[int] = 1
+    _words: array  # type: ignore[type-arg]
 
     def __init_subclass__(cls) -> None:
         ours = cls.__module__.startswith("feint.")
@@ -91,7 +97,7 @@ class Part:
             field = cls.fields[name] = Field(cls._size, kind, scratch)
             cls._size += 1 + (kind.dimensions if isinstance(kind, ArrayKind) else 0)
             setattr(
-                cls, name, _Number(field) if kind in (int, float, bool) else _Reference(name, field)
+                cls, name, _number(field) if kind in (int, float, bool) else _Reference(name, field)
             )
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
@@ -102,8 +108,7 @@ class Part:
 
     def __index__(self) -> int:
         """The header's address, which is what a kernel is passed."""
-        address: int = self.__dict__["_words"].buffer_info()[0]
-        return address
+        return self._words.buffer_info()[0]
 
     def children(self) -> dict[str, "Part"]:
         return {name: value for name, value in vars(self).items() if isinstance(value, Part)}

@@ -57,7 +57,7 @@ def range_offers(batch: Batch, span: Range) -> tuple[list[Offer], Integers, Inte
         if key not in offers and isinstance(key, int):
             offers[key] = len(offers), span.offer(key)
         elif key not in offers:
-            alone = read_offer([_OTHER])._replace(features=(span.features(value),))
+            alone = read_offer([_OTHER]).with_features((span.features(value),))
             offers[key] = len(offers), alone
         index, offer = offers[key]
         places[at] = index, offer.positions[name]
