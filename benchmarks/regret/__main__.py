@@ -9,6 +9,7 @@ import argparse
 from pathlib import Path
 
 import joblib
+import pandas as pd
 import platformdirs
 
 from . import fetch, score
@@ -39,6 +40,7 @@ def arguments():
         kept = platformdirs.user_cache_path("feint-benchmarks")
         add("--keep", type=Path, default=kept, help=f"for the peers' results; by default {kept}")
         add("--out", type=Path, help="a CSV file for each task's result")
+        add("--against", type=Path, help="an earlier --out, to compare feint's regret with")
         add("--plot", type=Path, help="an image file for a chart")
     return parser.parse_args()
 
@@ -72,6 +74,9 @@ def run(options):
     print(table.round(3).to_string(na_rep="-"))
     for peer, ratio in score.overall(table, present).items():
         print(f"Geometric mean of feint's regret over that of {peer}: {ratio:.3f}")
+    if options.against:
+        ratio, error = score.against(tasks, pd.read_csv(options.against, dtype={"name": str}))
+        print(f"Mean of feint's regret over that in {options.against}: {ratio:.2f} ± {error:.2f}")
     if options.plot:
         score.plot(table, present, options.plot)
 

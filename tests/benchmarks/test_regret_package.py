@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from scipy.io import savemat
 
-from benchmarks.regret import generated, labelled, measured, rewards
+from benchmarks.regret import generated, labelled, measured, rewards, score
 from benchmarks.regret.fetch import fetch
 from benchmarks.regret.play import CONDITIONS, choices
 
@@ -153,3 +153,9 @@ def test_regret_on_a_table_is_the_mistake_rate(data, condition):
     agreement = np.mean(chosen == (task.contexts.a > 0))
     assert task.regret(chosen) == pytest.approx(min(agreement, 1 - agreement))
     assert task.regret(chosen) < 0.15
+
+
+def test_two_runs_are_compared_suite_by_suite_above_the_floor():
+    earlier = pd.DataFrame({"suite": [*"aabb"], "name": [*"1212"], "floor": 0.1, "feint": 0.3})
+    later = earlier.assign(feint=[0.2, 0.2, 0.3, 0.7])
+    assert score.against(later, earlier[::-1]) == pytest.approx(((0.5 + 2) / 2, 1 / 2))

@@ -274,6 +274,27 @@ def test_the_rule_is_its_formula(random):
     assert turn.probabilities[:2] == pytest.approx(odds / odds.sum())
 
 
+def test_an_action_that_has_seldom_paid_gets_the_larger_bonus():
+    rule, turn = Rule(upper_confidence()), Turn()
+    turn.offered, turn.rows[:4], turn.variances[:4] = 4, (1, 2, 3, 4), 0.01
+    turn.diagnostics.personal_share = turn.diagnostics.prior_variance = 0.8
+    successes = np.array([0, 3, 8, 99])
+    rewards = 0.2 * (np.arange(100) < successes[:, None])
+    turn.plays[1:5], turn.reward_means[1:5] = 100, rewards.mean(axis=1)
+    turn.reward_squares[1:5] = 100 * rewards.var(axis=1)
+    rule.distribute(turn)
+    assert rule.scores[:4] == pytest.approx(0.1 * np.exp(1.9 * 0.4 / np.sqrt(1 + successes)))
+
+
+def test_it_finds_each_of_many_actions_that_suit_one_cluster_each(random):
+    centres, bandit, found = random.normal(size=(16, 12)), feint.Bandit(list(range(16)), seed=0), []
+    for right in random.integers(16, size=2500).tolist():
+        decision = bandit.decide(centres[right] + 0.5 * random.normal(size=12))
+        bandit.learn(decision, float(decision.action == right))
+        found.append(right if decision.action == right else -1)
+    assert set(found[-500:]) >= set(range(16))
+
+
 def test_a_saved_bandit_carries_its_weights(tmp_path, random):
     path = tmp_path / "hot.weights"
     weights = read_weights(SHIPPED)._replace(rule=upper_confidence(temperature=1e4))

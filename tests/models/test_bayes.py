@@ -69,13 +69,13 @@ def test_each_action_s_covariance_is_the_dense_model_s(dense, rounds, first, las
     assert found == pytest.approx(np.array(expected)[:, span, span], **CLOSE)
 
 
-def test_covariances_given_some_shared_weights_are_the_conditional_ones(dense, rounds):
-    given, whole = np.array([1, 3]), dense.covariance
-    dense.covariance = whole - whole[:, given] @ np.linalg.solve(
-        whole[np.ix_(given, given)], whole[given]
-    )
-    found = dense.posterior.covariances(np.arange(len(rounds)), 0, WIDTH, given)[1:]
-    assert found == pytest.approx(np.array([*map(dense.of_action, range(len(rounds)))]), **CLOSE)
+def test_given_the_shared_weights_each_action_is_known_only_by_its_own_rounds():
+    """Two actions and one input, which is always 1. The second action was never played."""
+    ones, own = np.ones(50), 0.5
+    sums = Sums.of(ones[:, None].astype("f4"), np.array([0, 50, 50]), 1, ones, ones)
+    posterior = Posterior(sums, np.array([3.0]), np.array([own]))
+    found = posterior.covariances(np.arange(2), 0, 1, np.arange(1))[1:].ravel()
+    assert found == pytest.approx([1 / (1 / own + 50), own], **CLOSE)
 
 
 @pytest.mark.parametrize("rounds", [(1000, 1000), (2000, 10), (40_000, 100)])

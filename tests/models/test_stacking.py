@@ -53,6 +53,13 @@ def test_the_stack_s_weights_minimise_its_penalised_error():
     assert stack.weights == pytest.approx(best.x, abs=0.01)
 
 
+def test_a_few_errors_are_not_decisive_beside_a_member_that_has_made_none():
+    stack = Stack(np.ones(2), 8.0, 0.0)
+    for _ in range(9):
+        stack.record(np.array([0.0, 1.3]))
+    assert -10 < stack.lead(1, 0, 0.0) < 0
+
+
 def test_the_forest_finds_an_interaction_among_useless_columns():
     random, forest = np.random.default_rng(0), Forest()
     inputs = random.normal(size=(1700, 8)).astype(np.float32)

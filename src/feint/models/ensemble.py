@@ -186,7 +186,9 @@ class Ensemble(Model):
         values, base, paying = self.base.settings.values, self.base, rate * turn.offered
         young = rate * base.age < values["classifier_trial"] * (turn.offered + 4)
         if paying > _FEWEST_PAYING and (base.rich or (young and paying < _MOST_PAYING)):
-            rate = values["plausible_allowance"] / max(rate * (1 - rate), 0.01)
+            rate = values["rich_allowance" if base.rich else "plausible_allowance"] / max(
+                rate * (1 - rate), 0.01
+            )
         fading = math.sqrt(1 + self.stack.mass / values["allowance_rounds"])
         return float(values["classifier_allowance"] * rate * (turn.offered - 1) ** 0.4 / fading)
 

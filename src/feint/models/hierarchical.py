@@ -18,7 +18,7 @@ from feint.models._history import RECENT
 from feint.models._turn import PRIOR_MEAN, Turn
 from feint.models.bayes.cusum import CusumDetector
 from feint.models.bayes.predictor import Predictor
-from feint.models.bayes.refit import Refit, Refitted, affordable_rounds, refit_bases
+from feint.models.bayes.refit import RICH, Refit, Refitted, affordable_rounds, refit_bases
 from feint.models.bayes.regimes import ORDER, Regimes, best_discount
 from feint.models.bayes.sample import Sample
 from feint.models.bayes.settings import Settings, shipped_settings
@@ -27,10 +27,10 @@ MATURE = 3000  # Rounds, after which one that was not in doubt matters less than
 _CLEAR_LEAD = 0.7  # In deviations of the rewards.
 _LONGEST_WAIT = 32_768
 # Of the history, between refits. A classifier and its forest gain more from them than a regression.
-_GROWTH, _GROWTH_ON_LABELS = 0.45, 0.2
+_GROWTH, _GROWTH_ON_LABELS = 0.3, 0.2
 _LONGEST_PER_INFORMATION = 25
-_WELL_INFORMED = 2500  # Rounds at even odds, after which refits come at most half as often.
-_RARE, _RICH = 0.25, 0.03  # A rate of events, and a variance of scores.
+_WELL_INFORMED = 5000  # Rounds at even odds, by which the history may double between refits.
+_RARE = 0.25  # A rate of events.
 _SELDOM = 0.05  # Of an even share of the rounds.
 _NO_ONSET = -(2**62)
 
@@ -306,13 +306,13 @@ class Hierarchical(Model):
         predictor.context_size = context.leading
         refitted = refit.run(sample, self.case, context.size if one_right else context.leading)
         self.fitted, self.likelihoods = True, self.likelihoods | refit.likelihoods
-        self.rich = refitted.personal > _RICH
+        self.rich = refitted.personal > RICH
         return refitted
 
     def _schedule(self, turn: Turn, sample: Sample) -> None:
         information = sample.information()
         growth = _GROWTH_ON_LABELS if self.case == "one right" else _GROWTH
-        growth = min(growth + _GROWTH * information / _WELL_INFORMED, 1.0)
+        growth = min(growth + information / _WELL_INFORMED, 1.0)
         wait = min(math.ceil(growth * self.age) + 1, _LONGEST_WAIT)
         self.soonest = turn.rounds + 1 + wait // 16
         # After a long silence, a few successes tell more than all the rounds before them.

@@ -10,7 +10,7 @@ from feint import explorers, models
 from feint.compiled import Part
 from feint.saving.file import Arrays, decode_each, encode_each
 
-REVISION = 1  # Raise it when a field's meaning changes. A change of fields is noticed anyway.
+REVISION = 2  # Raise it when a field's meaning changes. A change of fields is noticed anyway.
 _RESERVED = frozenset([*vars(Part), "_words", "_reals", "class_name"])
 
 

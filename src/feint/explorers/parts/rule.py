@@ -24,7 +24,7 @@ SHARED = [
     "classifier",
     "leader's novelty",
 ]
-OWN = ["novelty", "share of doubt", "gap", "disagreement"]
+OWN = ["novelty", "share of doubt", "gap", "disagreement", "few successes"]
 SIGNALS = SHARED + OWN
 _FIRST_OWN, _SIGNALS = len(SHARED), len(SIGNALS)
 _HOPELESS = 4.0  # Deviations behind the leader.
@@ -42,14 +42,28 @@ class RuleWeights(NamedTuple):
 
 
 def upper_confidence(width: float = 1.0, temperature: float = 0.15) -> RuleWeights:
-    """A rule set by hand, with which training starts: a fixed bonus, and a little chance."""
+    """A rule set by hand, with which training starts: a bonus that is larger for an action that
+    has seldom paid, and a little chance.
+
+    Chance keeps an action's effect apart from what moves all actions. Where one action is right,
+    nothing does, so there is less of it.
+    """
     bonus, warmth = np.eye(1, _SIGNALS)[0] * np.log([[width], [temperature]])
+    bonus[SIGNALS.index("few successes")], warmth[SIGNALS.index("classifier")] = 1.9, -2.5
     return RuleWeights(np.zeros((_SIGNALS, LANES)), np.zeros(LANES), bonus, warmth)
 
 
 @kernel
 def _log_ratio(top: float, bottom: float) -> float:
     return clamp(0.25 * math.log((top + _TINY) / (bottom + _TINY)), 2.5)
+
+
+@kernel
+def _successes(turn: Turn, row: int) -> float:
+    """The effective number of the action's rewards that were above the lowest (Kish, 1965)."""
+    mean = turn.reward_means[row]
+    earned = turn.plays[row] * mean
+    return earned * earned / (earned * mean + turn.reward_squares[row] + _TINY)  # type: ignore[no-any-return]
 
 
 class Rule(Part):
@@ -82,6 +96,9 @@ class Rule(Part):
         signals[3] = math.sqrt(turn.delay / (turn.delay + diagnostics.rounds))
         signals[4], signals[5] = diagnostics.personal_share, diagnostics.classifier_weight
         signals[6] = _log_ratio(variances[leader], prior)
+        # Among many actions, one that has seldom paid may suit contexts that it was not tried in.
+        undiscovered = diagnostics.personal_share * (1.0 - 2.0 / turn.offered)
+        undiscovered = 0.0 if turn.action_features.present else undiscovered
         zero = shared = broadcast(0.0, self.output)
         shared_bonus = shared_warmth = 0.0
         for j in range(_FIRST_OWN):
@@ -104,6 +121,7 @@ class Rule(Part):
             unit = math.sqrt(both)
             signals[7], signals[8] = _log_ratio(variance, prior), variance / both
             signals[9], signals[10] = gap / (gap + unit), math.sqrt(disagreements[position] / both)
+            signals[11] = undiscovered / math.sqrt(1.0 + _successes(turn, turn.rows[position]))
             sums, bonus, warmth = shared, shared_bonus, shared_warmth
             for j in range(_FIRST_OWN, _SIGNALS):
                 sums = multiply_add(

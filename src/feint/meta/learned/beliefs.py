@@ -137,6 +137,7 @@ class Beliefs(Part):
 def regrets(rules: list[RuleWeights], tasks: int, random: Random) -> Floats2:
     """By task and rule. All rules meet the same tasks and the same luck."""
     turn, parts = Turn(), [Rule(weights) for weights in rules]
+    turn.plays[0], turn.reward_means[0] = 1e12, 1.0  # Gaussian rewards leave no success rare.
     return np.array(
         [[task.regret(rule, turn) for rule in parts] for task in map(Beliefs, [random] * tasks)]
     )

@@ -19,7 +19,15 @@ from feint.models.bayes.settings import CASES, Settings
 
 _RULE_NOISE, _RULE_PAIRS, _RULE_TASKS = 0.06, 8, 4
 # Whole runs are dear, so they move only what the earlier stages cannot see or may misjudge.
-_BONUSES = ["one", "rivals", "information", "personal share", "classifier", "disagreement"]
+_BONUSES = [
+    "one",
+    "rivals",
+    "information",
+    "personal share",
+    "classifier",
+    "disagreement",
+    "few successes",
+]
 _TEMPERATURES = ["one", "personal share", "classifier"]
 _SETTING_NOISE, _BONUS_NOISE, _TEMPERATURE_NOISE, _VARIANCE_NOISE = 0.25, 0.3, 0.6, 0.6  # In logs.
 

@@ -34,9 +34,9 @@ from feint.simulation.executors import Workers, open_workers
 _RULE, _EVIDENCE, _RUNS, _CHECK = range(4)
 _RULE_STEPS, _RULE_JOBS = 80, 4  # Steps are for each iteration.
 _RULE_RATE, _RUN_RATE = 0.01, 8.0  # A faster rule learns what holds in the simulator alone.
-_UNSEEN_SIGNAL = SIGNALS.index("disagreement")  # In beliefs.
+_UNSEEN_SIGNALS = [SIGNALS.index("disagreement"), SIGNALS.index("few successes")]  # In beliefs.
 # A policy that has settled on an action leaves little evidence of how much the others differ.
-_SURVEYING = upper_confidence(temperature=100.0)
+_SURVEYING = upper_confidence(temperature=1000.0)
 
 
 @dataclass(frozen=True)
@@ -98,8 +98,8 @@ class _Run:
             size = np.sqrt(square / (1 - 0.95 ** (step + 1)))
             point = point - _RULE_RATE * (1 - step / steps) * mean / size
         rule = evolution.rule_at(point, weights.rule)
-        for layer in (rule.hidden, rule.bonus, rule.temperature):
-            layer[_UNSEEN_SIGNAL] = 0.0
+        for name in ("hidden", "bonus", "temperature"):
+            getattr(rule, name)[_UNSEEN_SIGNALS] = getattr(weights.rule, name)[_UNSEEN_SIGNALS]
         return weights._replace(rule=rule)
 
     def hyperpriors(self, weights: Weights, _: int) -> Weights:

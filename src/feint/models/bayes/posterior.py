@@ -117,10 +117,11 @@ class Posterior:
     def covariances(self, actions: Ints, first: int, last: int, given: Ints) -> Floats3:
         """Of a range of the weights, shared plus own: for an untried action, and then for these.
 
-        The shared weights in `given` are taken as known.
+        The shared weights in `given` are taken as known, and the own ones as independent there.
+        If they still summed to zero, playing one of two actions would seem to reveal the other.
         """
         shared = self.shared_prior.copy()
-        shared[given] = 0.0
+        shared[given] = np.minimum(shared[given], self.own_prior[given] / len(self._roots))
         covariance = self._solve(shared)[1]
         size, span = len(self.own_prior), slice(first, last)
         own, width = slice(first, size), size - first

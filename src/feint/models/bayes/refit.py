@@ -26,6 +26,7 @@ _USUAL_LEADING, _MOST_LEADING, _LEADING_BESIDE_FEATURES = 112, 152, 48
 _MOST_CROSSES, _MOST_SIZE_WEIGHTS = 320, 24
 _MOST_COVARIANCE_CELLS, _MOST_SOLVING, _MOST_SUMMING, _MOST_CELLS = 750_000, 6e7, 1e9, 8_000_000
 _MOST_ROUNDS, _MOST_COVARIANCES = 24_576, 256
+RICH = 0.03  # The variance of the score from which preferences count as strong.
 _EASING_ROUNDS = 500  # Until the random effects have half their variance.
 
 
@@ -218,12 +219,12 @@ class Refit:
         # They learn online, and would take at once what the dense weights are yet to explain.
         eased = 1 / (1 + (_EASING_ROUNDS / sample.weights.sum()) ** 2)
         effects.adopt(eased * fit.inference.by_feature[sparse], len(sample.known))
-        self._adopt(blocks, layout, live, fit)
-        self._adopt_level(sample, layout, fit, usual)
-
         shared, own = design.scores(fit.posterior)
         own -= fit.posterior.own[design.actions, own_waves]
         personal = np.average(own**2, weights=sample.weights)
+        self._adopt(blocks, layout, live, fit, case == "one right" or personal > RICH)
+        self._adopt_level(sample, layout, fit, usual)
+
         baselines = shared + offsets
         if likelihood.events:
             baselines = bases + sizes / (1 + np.exp(-baselines.clip(-30, 30)))
@@ -235,13 +236,14 @@ class Refit:
         weights[known, : own.shape[1]] += own * (known > 0)[:, None]
         return weights
 
-    def _adopt(self, blocks: Blocks, layout: Layout, live: slice, fit: Fit) -> None:
+    def _adopt(self, blocks: Blocks, layout: Layout, live: slice, fit: Fit, rich: bool) -> None:
         predictor, posterior, known = self.predictor, fit.posterior, blocks.sample.known
         weights = self._by_row(known, posterior.shared[live], posterior.own[:, live.start :])
         latest = np.argsort(-self.turn.known_actions.last_used[known], kind="stable")
         latest = latest[known[latest] > 0][:_MOST_COVARIANCES]
         # Doubt about what the context does to all actions alike is no reason to try one of them.
-        common = np.arange(live.start + 1, live.start + blocks.own)
+        # But where preferences are strong, what seems to be such an effect may be one of them.
+        common = np.arange(live.start + 1, live.start + (0 if rich else blocks.own))
         covariances = posterior.covariances(latest, live.start, live.stop, common)
         variances = np.r_[0.0, posterior.independent_variances(common)]
         predictor.coefficients.adopt(weights, known[latest], covariances, variances)

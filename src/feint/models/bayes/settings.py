@@ -37,7 +37,8 @@ STARTING_VALUES = {
     "failure_discount": 0.8,  # A failure counts as the number of rivals to minus this power.
     "classifier_allowance": 0.1,  # The squared error a success that does not count against it.
     "plausible_allowance": 0.25,  # It is larger while the premise is plausible,
-    "classifier_trial": 6.0,  # and until there are this many successes an action.
+    "classifier_trial": 6.0,  # until there are this many successes an action,
+    "rich_allowance": 0.75,  # and for as long as the context tells much.
     "allowance_rounds": 300.0,  # After these, the allowance fades.
     "classifier_patience": 10.0,  # How many nats it may trail before it is switched off,
     "label_patience": 3.0,  # and before the forest stops using its labels.

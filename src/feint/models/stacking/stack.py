@@ -4,6 +4,8 @@ import numpy as np
 
 from feint.compiled import Floats, Floats2, Part, kernel
 
+_NOISE_ROUNDS = 30  # Of unit noise, or a first run of failures would make any error seem huge.
+
 
 class Stack(Part):
     """The blend with the least squared error so far (Breiman, 1996), pulled toward `usual`.
@@ -38,12 +40,8 @@ class Stack(Part):
     def lead(self, member: int, rival: int, allowance: float) -> float:
         """By how many nats `member` has predicted better, given an `allowance` a round."""
         losses = np.diag(self.products)
-        return float(
-            (losses[rival] - losses[member] + allowance * self.mass)
-            / 2
-            * (self.mass + 4)
-            / (min(losses[rival], losses[member]) + 4)
-        )
+        noise = (min(losses[rival], losses[member]) + _NOISE_ROUNDS) / (self.mass + _NOISE_ROUNDS)
+        return float((losses[rival] - losses[member] + allowance * self.mass) / (2 * noise))
 
     @kernel
     def record(self, errors: Floats) -> None:
