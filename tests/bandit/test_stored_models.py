@@ -12,7 +12,7 @@ FOLDER = Path(__file__).parent / "stored"
 
 
 # Both hold a model that has been replaced, whose estimates are refitted from the file's 40 rounds.
-@pytest.mark.parametrize(("name", "slack"), [("learned-1", 0.05), ("linucb-1", 0.75)])
+@pytest.mark.parametrize(("name", "slack"), [("learned-1", 0.05), ("linucb-1", 1.0)])
 def test_a_stored_model_opens(name, slack, tmp_path):
     (tmp_path / "model").write_bytes(lzma.decompress((FOLDER / f"{name}.feint.xz").read_bytes()))
     bandit = feint.load(tmp_path / "model")

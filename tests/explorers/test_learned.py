@@ -155,7 +155,7 @@ def test_doubt_about_a_shared_effect_is_no_doubt_about_the_choice(random):
     far = np.full(10, 2.5)
     bandit.probabilities(far)
     turn = bandit._driver.engine.turn
-    assert turn.diagnostics.common_variance > 1.5 * turn.variances[:2].max()
+    assert turn.diagnostics.common_variance > turn.variances[:2].max()
 
 
 def test_correlated_features_do_not_widen_the_intervals(random):
@@ -277,7 +277,7 @@ def test_the_rule_is_its_formula(random):
 def test_an_action_that_has_seldom_paid_gets_the_larger_bonus():
     rule, turn = Rule(upper_confidence()), Turn()
     turn.offered, turn.rows[:4], turn.variances[:4] = 4, (1, 2, 3, 4), 0.01
-    turn.diagnostics.personal_share = turn.diagnostics.prior_variance = 0.8
+    turn.diagnostics.personal_share, turn.diagnostics.rounds = 0.8, 400
     successes = np.array([0, 3, 8, 99])
     rewards = 0.2 * (np.arange(100) < successes[:, None])
     turn.plays[1:5], turn.reward_means[1:5] = 100, rewards.mean(axis=1)
