@@ -12,7 +12,7 @@ import joblib
 import pandas as pd
 import platformdirs
 
-from . import fetch, score
+from . import fetch, ratios, score
 from .play import CONDITIONS
 
 
@@ -75,7 +75,7 @@ def run(options):
     for peer, ratio in score.overall(table, present).items():
         print(f"Geometric mean of feint's regret over that of {peer}: {ratio:.3f}")
     if options.against:
-        ratio, error = score.against(tasks, pd.read_csv(options.against, dtype={"name": str}))
+        ratio, error = ratios.against(tasks, pd.read_csv(options.against, dtype={"name": str}))
         print(f"Mean of feint's regret over that in {options.against}: {ratio:.2f} ± {error:.2f}")
     if options.plot:
         score.plot(table, present, options.plot)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from . import field_peers, generated, labelled, labelled_peers, measured
 from .play import choices
+from .ratios import ratio_of_means
 
 PEERS = {"labelled": labelled_peers, "field": field_peers}
 
@@ -95,12 +96,6 @@ def results(some, settings, explorer, seeds, condition, memory, workers):
     return pd.DataFrame([row for part in parts for row in part])
 
 
-def _ratio(ours, theirs):
-    """Of the means, and its standard error."""
-    ratio = ours.mean() / theirs.mean()
-    return ratio, (ours - ratio * theirs).sem() / theirs.mean()
-
-
 def summary(tasks, settings):
     """By suite: the mean regrets, and feint's over the best peer's, both above the floor."""
     rows = {}
@@ -108,7 +103,7 @@ def summary(tasks, settings):
         own = tasks[tasks.suite == suite]
         means = own[["floor", *settings[suite], "feint"]].mean()
         ours, theirs = own.feint - own.floor, own[means[list(settings[suite])].idxmin()] - own.floor
-        ratio, error = _ratio(ours, theirs)
+        ratio, error = ratio_of_means(ours, theirs)
         rows[suite] = {"tasks": len(own), **means, "ratio": ratio, "error": error}
         rows[suite]["median µs"] = own["µs"].median()
     return pd.DataFrame.from_dict(rows, orient="index")
@@ -120,18 +115,6 @@ def overall(table, peers):
     ratios = {"the best peer": table.ratio} | {peer: above.feint / above[peer] for peer in peers}
     # A suite in which feint passes the floor would otherwise have no logarithm.
     return {peer: np.exp(np.log(ratio.clip(0.05)).mean()) for peer, ratio in ratios.items()}
-
-
-def against(tasks, earlier):
-    """Feint's regret over that of an earlier run, both above the floor: the mean over the suites,
-    and its standard error."""
-    both = tasks.merge(
-        earlier[["suite", "name", "feint"]], on=["suite", "name"], suffixes=("", "0")
-    )
-    ratios, errors = np.transpose(
-        [_ratio(own.feint - own.floor, own.feint0 - own.floor) for _, own in both.groupby("suite")]
-    )
-    return ratios.mean(), np.linalg.norm(errors) / len(errors)
 
 
 def plot(table, peers, path):

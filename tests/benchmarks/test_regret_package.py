@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from scipy.io import savemat
 
-from benchmarks.regret import generated, labelled, measured, rewards, score
+from benchmarks.regret import generated, labelled, measured, ratios, rewards
 from benchmarks.regret.fetch import fetch
 from benchmarks.regret.play import CONDITIONS, choices
 
@@ -158,4 +158,4 @@ def test_regret_on_a_table_is_the_mistake_rate(data, condition):
 def test_two_runs_are_compared_suite_by_suite_above_the_floor():
     earlier = pd.DataFrame({"suite": [*"aabb"], "name": [*"1212"], "floor": 0.1, "feint": 0.3})
     later = earlier.assign(feint=[0.2, 0.2, 0.3, 0.7])
-    assert score.against(later, earlier[::-1]) == pytest.approx(((0.5 + 2) / 2, 1 / 2))
+    assert ratios.against(later, earlier[::-1]) == pytest.approx(((0.5 + 2) / 2, 1 / 2))
