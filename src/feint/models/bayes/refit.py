@@ -221,7 +221,7 @@ class Refit:
         effects.adopt(eased * fit.inference.by_feature[sparse], len(sample.known))
         shared, own = design.scores(fit.posterior)
         own -= fit.posterior.own[design.actions, own_waves]
-        personal = np.average(own**2, weights=sample.weights)
+        personal = float(np.average(own**2, weights=sample.weights))
         self._adopt(blocks, layout, live, fit, case == "one right" or personal > RICH)
         self._adopt_level(sample, layout, fit, usual)
 
@@ -229,7 +229,7 @@ class Refit:
         if likelihood.events:
             baselines = bases + sizes / (1 + np.exp(-baselines.clip(-30, 30)))
             targets += events * (1 - likelihood.trust) * (bases + sizes - targets)
-        return Refitted(sample, blocks.inputs, blocks.context, targets, baselines, float(personal))
+        return Refitted(sample, blocks.inputs, blocks.context, targets, baselines, personal)
 
     def _by_row(self, known: Ints, shared: Floats, own: Floats2) -> Floats2:
         weights = np.tile(shared, (self.turn.known_actions.capacity, 1))
